@@ -1,0 +1,30 @@
+UV_VERSION := 0.14.0
+UV := .tools/bin/uv
+
+.PHONY: demo serve test lint lock
+
+demo serve: $(UV)
+	@exec $(UV) run manage.py $@ $(ARGS)
+
+test: $(UV)
+	$(UV) run pytest -n auto $(ARGS)
+
+lint: export GUARDRAILS_DATA_DIR := $(CURDIR)/.tools/lint-data
+lint: $(UV)
+	$(UV) run ruff check .
+	$(UV) run ruff format --check .
+	$(UV) run mypy
+	$(UV) run lint-imports
+	$(UV) run manage.py makemigrations --check --dry-run
+
+# Pins new dependencies and keeps the other pins. To upgrade too: make lock ARGS=--upgrade
+lock: $(UV)
+	$(UV) lock
+	sed '/^\[tool.uv\]$$/q' pyproject.toml > .tools/pyproject.toml
+	cp .tools/pyproject.toml pyproject.toml
+	$(UV) export --all-extras --no-hashes --no-header --no-annotate --no-emit-project $(ARGS) > .tools/pins
+	{ echo 'constraint-dependencies = ['; sed 's/.*/    "&",/' .tools/pins; echo ']'; } >> pyproject.toml
+
+$(UV):
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv==$(UV_VERSION)

@@ -1,0 +1,87 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+import guardrails_site.clock
+import guardrails_site.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = []
+
+    operations = [
+        migrations.CreateModel(
+            name="Account",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.SlugField(max_length=60, unique=True)),
+                ("venue", models.CharField(max_length=30)),
+                ("paper", models.BooleanField(help_text="No real money is at stake.")),
+                (
+                    "shadow",
+                    models.BooleanField(
+                        default=True, help_text="Decide and record, but trade nothing."
+                    ),
+                ),
+                ("currency", models.CharField(default="USD", max_length=10)),
+                ("settings", models.JSONField(blank=True, default=dict)),
+                ("created_at", models.DateTimeField(default=guardrails_site.clock.now)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SimulatedExchange",
+            fields=[
+                (
+                    "account",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "state",
+                    guardrails_site.fields.DocumentField("brokers.simulator.exchange.Exchange"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SimulatedOrder",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("order", guardrails_site.fields.DocumentField("brokers.protocol.BrokerOrder")),
+                ("broker_id", models.CharField(max_length=40, unique=True)),
+                ("live", models.BooleanField()),
+                ("triggered", models.BooleanField(default=False)),
+                ("placed_at", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, to="brokers.account"
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["account", "placed_at"], name="simulated_recent"),
+                    models.Index(
+                        condition=models.Q(("live", True)),
+                        fields=["account"],
+                        name="simulated_live",
+                    ),
+                ],
+            },
+        ),
+    ]

@@ -1,0 +1,48 @@
+from django.db import models
+
+from brokers.protocol import BrokerOrder
+from brokers.simulator.exchange import Exchange
+from guardrails_site import clock
+from guardrails_site.fields import DocumentField
+
+
+class Account(models.Model):
+    """One brokerage account: the unit of locking, of policy and of the audit log."""
+
+    name = models.SlugField(max_length=60, unique=True)
+    venue = models.CharField(max_length=30)
+    paper = models.BooleanField(help_text="No real money is at stake.")
+    shadow = models.BooleanField(default=True, help_text="Decide and record, but trade nothing.")
+    currency = models.CharField(max_length=10, default="USD")
+    settings = models.JSONField(default=dict, blank=True)
+    created_at = models.DateTimeField(default=clock.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def chain(self) -> str:
+        """The name of both its audit chain and its lock."""
+        return f"account:{self.pk}"
+
+
+class SimulatedExchange(models.Model):
+    """The simulated broker's own books for an account. The ledger never reads them."""
+
+    account = models.OneToOneField(Account, on_delete=models.CASCADE, primary_key=True)
+    state = DocumentField[Exchange]("brokers.simulator.exchange.Exchange")
+
+
+class SimulatedOrder(models.Model):
+    account = models.ForeignKey(Account, on_delete=models.CASCADE)
+    order = DocumentField[BrokerOrder]("brokers.protocol.BrokerOrder")
+    broker_id = models.CharField(max_length=40, unique=True)
+    live = models.BooleanField()
+    triggered = models.BooleanField(default=False)
+    placed_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["account", "placed_at"], name="simulated_recent"),
+            models.Index(fields=["account"], condition=models.Q(live=True), name="simulated_live"),
+        ]

@@ -1,0 +1,148 @@
+"""The simulator as a broker adapter, with the faults that real ones have."""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from django.db.models import Q
+
+from brokers.calendars import ALWAYS_OPEN, Session
+from brokers.errors import BrokerError, BrokerRefused, BrokerUnavailable, LoginExpired
+from brokers.instruments import AssetClass, Instrument
+from brokers.models import Account
+from brokers.protocol import (
+    Activity,
+    Balances,
+    Broker,
+    BrokerOrder,
+    BrokerPosition,
+    Capabilities,
+    OrderRequest,
+    Status,
+)
+from brokers.quotes import Quote
+from brokers.simulator.exchange import Call, FaultKind
+from brokers.simulator.floor import Floor, trading_floor
+
+Answer = TypeVar("Answer")
+
+STALL_SECONDS = 60
+_FAILURES: dict[FaultKind, tuple[type[BrokerError], str]] = {
+    FaultKind.TIMEOUT: (BrokerUnavailable, "The broker did not answer in time."),
+    FaultKind.TIMEOUT_AFTER_ACCEPT: (BrokerUnavailable, "The broker did not answer in time."),
+    FaultKind.ERROR: (BrokerUnavailable, "The broker reported a fault of its own."),
+    FaultKind.MALFORMED: (BrokerUnavailable, "The broker's reply could not be read."),
+    FaultKind.AUTH_EXPIRED: (LoginExpired, "The broker login has expired."),
+    FaultKind.REJECTED: (BrokerRefused, "The broker refused the request."),
+    FaultKind.REJECTED_BUT_FILLED: (BrokerRefused, "The broker refused the request."),
+}
+_NEVER_CARRIED_OUT = {
+    FaultKind.TIMEOUT,
+    FaultKind.ERROR,
+    FaultKind.AUTH_EXPIRED,
+    FaultKind.REJECTED,
+}
+
+
+class Simulator(Broker):
+    capabilities = Capabilities(asset_classes=frozenset({AssetClass.STOCK, AssetClass.CRYPTO}))
+
+    def __init__(self, account: Account) -> None:
+        self.account = account
+
+    def session(self, instrument: Instrument, now: datetime) -> Session:
+        if self.account.settings.get("always_open"):
+            return ALWAYS_OPEN
+        return super().session(instrument, now)
+
+    def balances(self) -> Balances:
+        def read(floor: Floor, _: FaultKind | None) -> Balances:
+            return Balances(cash=floor.exchange.cash, equity=floor.exchange.equity(floor.now))
+
+        return self._call(Call.ACCOUNT, read)
+
+    def positions(self) -> list[BrokerPosition]:
+        def read(floor: Floor, _: FaultKind | None) -> list[BrokerPosition]:
+            exchange = floor.exchange
+            return [
+                BrokerPosition(
+                    instrument=exchange.listed[symbol].instrument,
+                    size=size,
+                    price=exchange.mid(symbol, floor.now),
+                )
+                for symbol, size in exchange.reported_positions(floor.now).items()
+            ]
+
+        return self._call(Call.POSITIONS, read)
+
+    def activity(self, since: datetime) -> list[Activity]:
+        with trading_floor(self.account) as floor:
+            return [activity for activity in floor.exchange.activity if activity.at >= since]
+
+    def instrument(self, symbol: str) -> Instrument | None:
+        with trading_floor(self.account) as floor:
+            listed = floor.exchange.listed.get(symbol)
+        return listed.instrument if listed else None
+
+    def canary(self) -> Instrument | None:
+        with trading_floor(self.account) as floor:
+            for symbol, listed in floor.exchange.listed.items():
+                if floor.exchange.quote(symbol, floor.now):
+                    return listed.instrument
+        return None
+
+    def quotes(self, instruments: Sequence[Instrument]) -> dict[str, Quote]:
+        def read(floor: Floor, _: FaultKind | None) -> dict[str, Quote]:
+            found = {i.symbol: floor.exchange.quote(i.symbol, floor.now) for i in instruments}
+            return {symbol: quote for symbol, quote in found.items() if quote}
+
+        return self._call(Call.QUOTES, read)
+
+    def place(self, request: OrderRequest) -> BrokerOrder:
+        # A repeated wire id is accepted, as at several venues: the gate must not rely on a refusal.
+        def accept(floor: Floor, fault: FaultKind | None) -> BrokerOrder:
+            order = floor.accept(request.terms, request.wire_id)
+            if fault is FaultKind.REJECTED_BUT_FILLED and order.status.live:
+                return floor.fill(order)
+            return order
+
+        return self._call(Call.PLACE, accept)
+
+    def cancel(self, order_id: str) -> None:
+        def end(floor: Floor, fault: FaultKind | None) -> None:
+            order = floor.find(order_id)
+            if order is None or not order.status.live:
+                return
+            if fault in (FaultKind.FILLED_FIRST, FaultKind.REJECTED_BUT_FILLED):
+                floor.fill(order)
+            else:
+                floor.end(order, Status.CANCELED)
+
+        self._call(Call.CANCEL, end)
+
+    def order(self, order_id: str) -> BrokerOrder | None:
+        return self._call(Call.ORDERS, lambda floor, _: floor.find(order_id))
+
+    def orders(self, since: datetime) -> list[BrokerOrder]:
+        def read(floor: Floor, _: FaultKind | None) -> list[BrokerOrder]:
+            return [row.order for row in floor.rows.filter(Q(live=True) | Q(placed_at__gte=since))]
+
+        return self._call(Call.ORDERS, read)
+
+    def login_expires_at(self) -> datetime | None:
+        with trading_floor(self.account) as floor:
+            return floor.exchange.login_expires_at
+
+    def _call(self, call: Call, work: Callable[[Floor, FaultKind | None], Answer]) -> Answer:
+        with trading_floor(self.account) as floor:
+            fault = floor.exchange.take_fault(call)
+            if fault not in _NEVER_CARRIED_OUT:
+                answer = work(floor, fault)
+        # Only now, so that what the broker did is committed although its answer is lost.
+        if fault is FaultKind.STALL:
+            time.sleep(STALL_SECONDS)
+        if fault in _FAILURES:
+            error, message = _FAILURES[fault]
+            raise error(message)
+        return answer

@@ -1,0 +1,136 @@
+"""The simulated broker's side of the counter: it takes, fills and ends orders.
+
+The adapter uses it as a venue's API; drills and tests use it to play the market.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+
+from brokers.calendars import NEW_YORK, Phase, session_at
+from brokers.instruments import AssetClass
+from brokers.models import Account, SimulatedExchange, SimulatedOrder
+from brokers.protocol import (
+    Activity,
+    ActivityKind,
+    BrokerOrder,
+    Side,
+    Status,
+    Terms,
+    TimeInForce,
+)
+from brokers.simulator.exchange import Exchange, sample_exchange
+from guardrails_site import clock
+from guardrails_site.ids import new_id
+from guardrails_site.locks import forbid_under_lock, locked
+
+
+class Floor:
+    def __init__(self, account: Account, exchange: Exchange) -> None:
+        self.account = account
+        self.exchange = exchange
+        self.now = clock.now()
+        self.rows = SimulatedOrder.objects.filter(account=account).order_by("pk")
+
+    def accept(self, terms: Terms, wire_id: str | None = None) -> BrokerOrder:
+        order = BrokerOrder(
+            id=new_id("sim"),
+            wire_id=wire_id,
+            terms=terms,
+            status=Status.WORKING,
+            placed_at=self.now,
+            changed_at=self.now,
+        )
+        row = SimulatedOrder.objects.create(
+            account=self.account, order=order, broker_id=order.id, live=True, placed_at=self.now
+        )
+        return self._match(row) if self.exchange.lively else order
+
+    def find(self, order_id: str) -> BrokerOrder | None:
+        row = self.rows.filter(broker_id=order_id).first()
+        return row.order if row else None
+
+    def live_orders(self) -> list[BrokerOrder]:
+        return [row.order for row in self.rows.filter(live=True)]
+
+    def all_orders(self) -> list[BrokerOrder]:
+        return [row.order for row in self.rows.all()]
+
+    def fill(
+        self, order: BrokerOrder, size: Decimal | None = None, price: Decimal | None = None
+    ) -> BrokerOrder:
+        """Fill that much more, or the rest, at the order's limit or else the quote."""
+        price = price or order.terms.limit_price or self._touch(order.terms)
+        if price is None:
+            raise ValueError(f"{order.terms.instrument.symbol} has no quote to fill at")
+        size = size or order.terms.size - order.filled_size
+        return self._store(self.exchange.fill(order, size, price, self.now))
+
+    def end(self, order: BrokerOrder, status: Status) -> BrokerOrder:
+        return self._store(order.model_copy(update={"status": status, "changed_at": self.now}))
+
+    def move_cash(self, amount: Decimal, kind: ActivityKind = ActivityKind.TRANSFER) -> None:
+        self.exchange.cash += amount
+        activity = Activity(id=new_id("act"), kind=kind, amount=amount, at=self.now)
+        self.exchange.activity.append(activity)
+
+    def match_all(self) -> None:
+        for row in self.rows.filter(live=True):
+            self._match(row)
+
+    def _match(self, row: SimulatedOrder) -> BrokerOrder:
+        order, terms = row.order, row.order.terms
+        if self._outlived_its_day(order):
+            return self.end(order, Status.EXPIRED)
+        price = self._touch(terms) if self._trading(terms) else None
+        if price is not None:
+            sign, stop, limit = terms.side.sign, terms.stop_price, terms.limit_price
+            if stop is not None and not row.triggered and (price - stop) * sign >= 0:
+                row.triggered = True
+                row.save(update_fields=["triggered"])
+            if (stop is None or row.triggered) and (limit is None or (limit - price) * sign >= 0):
+                return self.fill(order, price=price)
+        if terms.time_in_force in (TimeInForce.IOC, TimeInForce.FOK):
+            return self.end(order, Status.CANCELED)
+        return order
+
+    def _trading(self, terms: Terms) -> bool:
+        phase = session_at(terms.instrument.asset_class, self.now).phase
+        return phase is not Phase.CLOSED or bool(self.account.settings.get("always_open"))
+
+    def _outlived_its_day(self, order: BrokerOrder) -> bool:
+        asset_class = order.terms.instrument.asset_class
+        usual = TimeInForce.GTC if asset_class is AssetClass.CRYPTO else TimeInForce.DAY
+        if (order.terms.time_in_force or usual) is not TimeInForce.DAY:
+            return False
+        session = session_at(asset_class, order.placed_at)
+        # One placed while the market is shut belongs to the next session.
+        began = session.next_open if session.phase is Phase.CLOSED else None
+        day = (began or order.placed_at).astimezone(NEW_YORK).date()
+        return self.now.astimezone(NEW_YORK).date() > day
+
+    def _touch(self, terms: Terms) -> Decimal | None:
+        quote = self.exchange.quote(terms.instrument.symbol, self.now)
+        if quote is None:
+            return None
+        return quote.ask if terms.side is Side.BUY else quote.bid
+
+    def _store(self, order: BrokerOrder) -> BrokerOrder:
+        self.rows.filter(broker_id=order.id).update(order=order, live=order.status.live)
+        return order
+
+
+@contextmanager
+def trading_floor(account: Account) -> Iterator[Floor]:
+    forbid_under_lock()
+    with locked(f"simulator:{account.pk}"):
+        row = SimulatedExchange.objects.filter(account=account).first()
+        row = row or SimulatedExchange.objects.create(account=account, state=sample_exchange())
+        before = row.state.model_dump_json()
+        floor = Floor(account, row.state)
+        if floor.exchange.lively:
+            floor.match_all()
+        yield floor
+        if floor.exchange.model_dump_json() != before:
+            row.state = floor.exchange
+            row.save(update_fields=["state"])

@@ -1,0 +1,6 @@
+from guardrails_site.cli import main
+from guardrails_site.supervisor import exit_with_supervisor
+
+if __name__ == "__main__":
+    exit_with_supervisor()
+    main()

@@ -1,0 +1,58 @@
+"""The first administrator proves access to the data folder with a one-time code.
+
+Agents often run on the same machine, so reaching the port proves nothing.
+"""
+
+from pathlib import Path
+
+from django import forms
+from django.conf import settings
+from django.contrib.auth.forms import BaseUserCreationForm
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.crypto import constant_time_compare
+
+from guardrails_site import datadir
+from guardrails_site.access.models import Person, Role
+from guardrails_site.access.people import add_person
+from guardrails_site.audit import chain
+from guardrails_site.locks import locked
+
+
+def code_file() -> Path:
+    return Path(settings.DATA_DIR, "setup_code")
+
+
+def setup_code() -> str | None:
+    return None if Person.objects.exists() else datadir.stored_secret(code_file())
+
+
+class FirstAdminForm(BaseUserCreationForm):  # type: ignore[type-arg]
+    code = forms.CharField(label="Set-up code", widget=forms.PasswordInput)
+    field_order = ["code"]
+
+    class Meta:
+        model = Person
+        fields = ["username"]
+
+    def clean_code(self) -> None:
+        if not constant_time_compare(self.cleaned_data["code"], setup_code() or ""):
+            raise forms.ValidationError("This is not the code that the server gave at start-up.")
+
+
+def first_admin_page(request: HttpRequest) -> HttpResponse:
+    if not setup_code():
+        return redirect(settings.LOGIN_URL)
+    form = FirstAdminForm(request.POST or None)
+    if not form.is_valid():
+        return render(request, "welcome.html", {"form": form})
+    with locked(chain.INSTALLATION):
+        if setup_code():
+            add_person(
+                username=form.cleaned_data["username"],
+                password=form.cleaned_data["password1"],
+                role=Role.ADMINISTRATOR,
+                actor=chain.SERVER,
+            )
+    code_file().unlink(missing_ok=True)
+    return redirect(settings.LOGIN_URL)

@@ -1,0 +1,50 @@
+"""Appends to the audit log: a hash chain for each account, and one for the installation."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import rfc8785
+from django.db import connection
+
+from guardrails_site import clock
+from guardrails_site.audit.models import Event
+from guardrails_site.locks import locked
+
+INSTALLATION = "installation"
+SERVER = "server"
+NO_HASH = "0" * 64
+
+_HEAD = "SELECT seq, hash FROM audit_event WHERE chain = %s ORDER BY seq DESC LIMIT 1"
+
+
+def append(
+    chain: str, kind: str, *, actor: str, data: Mapping[str, Any], subject: str = ""
+) -> Event:
+    """Add an event. Call it inside `locked(chain)` to commit it with what it records.
+
+    Amounts in `data` are strings: RFC 8785 would write a number as a float.
+    """
+    with locked(chain):
+        with connection.cursor() as cursor:
+            cursor.execute(_HEAD, [chain])
+            last_seq, last_hash = cursor.fetchone() or (0, NO_HASH)
+        at = clock.now()
+        indexed = {
+            "chain": chain,
+            "seq": last_seq + 1,
+            "kind": kind,
+            "actor": actor,
+            "subject": subject,
+        }
+        record = rfc8785.dumps({**indexed, "at": timestamp(at), "prev": last_hash, "data": data})
+        return Event.objects.create(**indexed, at=at, record=record.decode(), hash=digest(record))
+
+
+def digest(record: bytes) -> str:
+    return hashlib.sha256(record).hexdigest()
+
+
+def timestamp(at: datetime) -> str:
+    return at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

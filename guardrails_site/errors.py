@@ -1,0 +1,2 @@
+class Refused(Exception):
+    """A use case will not do what was asked. The message tells the person why."""

@@ -1,0 +1,148 @@
+import re
+from pathlib import Path
+from typing import Any
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from guardrails_site import datadir
+
+env = environ.Env()
+PACKAGE_DIR = Path(__file__).resolve().parent
+
+DATA_DIR = datadir.private_folder(
+    Path(env("GUARDRAILS_DATA_DIR", default="") or datadir.SERVER_DEFAULT)
+)
+LOCK_DIR = datadir.private_folder(DATA_DIR / "locks")
+REDIS_URL: str = env("REDIS_URL", default="")
+
+DEBUG = False
+SECRET_KEY = datadir.stored_secret(DATA_DIR / "secret_key")
+ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+
+_rate = re.fullmatch(
+    r"([1-9]\d*)/(s|sec|second|m|min|minute|h|hour|d|day)",
+    env("GUARDRAILS_API_RATE", default="").strip().lower() or "50/s",
+)
+if not _rate:
+    raise ImproperlyConfigured("GUARDRAILS_API_RATE must look like 50/s, 600/m or 10000/h.")
+API_RATE_REQUESTS = int(_rate[1])
+API_RATE_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}[_rate[2][0]]
+
+WEB_THREADS = 8
+JOB_THREADS = 32
+
+_database: dict[str, Any] = (
+    env.db_url("DATABASE_URL")
+    if env("DATABASE_URL", default="")
+    else {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "guardrails.sqlite3"}
+)
+if _database.get("ENGINE") == "django.db.backends.sqlite3":
+    _database["CONN_MAX_AGE"] = None
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 5,
+        # Without recursive triggers, INSERT OR REPLACE would slip past the append-only ones.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
+        "PRAGMA recursive_triggers=ON",
+    }
+elif _database.get("ENGINE") == "django.db.backends.postgresql":
+    _options = _database.setdefault("OPTIONS", {})
+    _options["pool"] = {"min_size": 1, "max_size": JOB_THREADS + 2, "timeout": 3}
+    _options["options"] = f"-c lock_timeout=5s {_options.get('options', '')}"
+    _options.setdefault("connect_timeout", 3)
+else:
+    raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "unfold",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "guardrails_site",
+    "guardrails_site.access",
+    "guardrails_site.audit",
+    "brokers",
+    "policies",
+    "orders",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "guardrails_site.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # In a wheel the pages are inside this package; in a checkout, beside it.
+        "DIRS": [
+            next(
+                d
+                for d in (PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates")
+                if d.is_dir()
+            )
+        ],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+AUTH_USER_MODEL = "access.Person"
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 12},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "/admin/login/"
+LOGIN_REDIRECT_URL = "/admin/"
+
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+UNFOLD = {"SITE_TITLE": "Trading guardrails", "SITE_HEADER": "Trading guardrails", "SITE_URL": None}
+
+REST_FRAMEWORK = {
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "UNAUTHENTICATED_USER": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "trading-guardrails",
+    "DESCRIPTION": "The gate between trading agents and brokers.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "POSTPROCESSING_HOOKS": [],
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        # A line for each refused request would let a looping agent fill the disk.
+        "django.request": {"level": "ERROR"},
+    },
+}

@@ -1,0 +1,39 @@
+"""The base of the typed documents that are stored or sent, and how their faults are worded."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+MOST_FAULTS_LISTED = 8
+
+
+class Value(BaseModel):
+    """Immutable, and strict about names: a misspelt field is an error, never a default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def document(self) -> dict[str, Any]:
+        """The JSON form. Defaults are written out, so a later default cannot change its meaning."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def describe_faults(error: ValidationError) -> str:
+    """Name each field at fault and the form it accepts, without repeating what was sent."""
+    faults = []
+    for fault in error.errors()[:MOST_FAULTS_LISTED]:
+        # People count the members of a list from 1.
+        path = [part + 1 if isinstance(part, int) else part for part in fault["loc"]]
+        field = ".".join(printable(str(part)) for part in path)
+        problem = {
+            "missing": "is required",
+            "extra_forbidden": "is not a known name",
+            "model_type": "must be an object of named fields",
+        }.get(fault["type"], fault["msg"])
+        problem = problem.removeprefix("Value error, ").replace("Input should", "must")
+        faults.append(f"{field}: {problem}" if field else problem)
+    return "; ".join(faults)
+
+
+def printable(text: str, most: int = 60) -> str:
+    """A short piece of someone else's text that is safe inside a one-line message."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text[:most])

@@ -1,0 +1,81 @@
+"""The calls about an account as a whole."""
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from guardrails_site import clock
+from orders import sql
+from orders.api import replies, shapes
+from orders.api.base import AgentView
+from orders.api.errors import ApiError, ErrorCode
+from orders.api.orders import own_orders
+from orders.api.schema import documented
+from orders.api.throttle import Budget
+from orders.usecases.concerns import report_concern
+from orders.usecases.halts import halt_own_opens
+from orders.usecases.risk_state import current_facts
+from policies.decisions import Requester
+from policies.verdict import Effect
+
+
+class Positions(AgentView):
+    @documented("get_positions", query=shapes.AccountQuery, reply=shapes.PositionsReply)
+    def get(self, request: Request) -> Response:
+        """The account's positions, whoever opened them."""
+        account = self.choose_account(self.parse_query(shapes.AccountQuery).account)
+        book = sql.snapshot(account).book
+        held = [h for _, h in sorted(book.holdings.items()) if h.position or h.size]
+        reply = shapes.PositionsReply(
+            account=account.name,
+            results=[replies.position_reply(holding) for holding in held],
+            reconcile=replies.check_reply(book.reconcile, clock.now()),
+        )
+        return Response(reply.model_dump(mode="json"))
+
+
+class RiskState(AgentView):
+    @documented("get_risk_state", query=shapes.RiskQuery, reply=shapes.RiskStateReply)
+    def get(self, request: Request) -> Response:
+        """Halts, health and the room left under each limit."""
+        query = self.parse_query(shapes.RiskQuery)
+        ledger, facts = current_facts(
+            account=self.choose_account(query.account),
+            by=Requester(self.holder.agent),
+            symbol=query.symbol,
+            strategy=query.strategy,
+        )
+        if query.symbol and facts.market is None:
+            raise ApiError(ErrorCode.NOT_FOUND, f"The broker did not list {query.symbol}.")
+        reply = replies.risk_state_reply(ledger, facts, strategy=query.strategy)
+        return Response(reply.model_dump(mode="json"))
+
+
+class HaltOwnOpens(AgentView):
+    budget = Budget.EXITS
+
+    @documented("halt", body=shapes.HaltRequest, reply=shapes.HaltReply)
+    def post(self, request: Request) -> Response:
+        """Halt this agent's opens on every account. Only a person resumes them."""
+        try:
+            reason = self.parse(shapes.HaltRequest).reason
+        except ApiError as error:
+            # A kill switch that refuses to work over a misspelt field is no kill switch.
+            reason = f"Its request could not be read: {error.message}"
+        halt_own_opens(agent=self.holder.agent, reason=reason)
+        still_live = own_orders(self.holder).filter(live=True, effect=Effect.OPEN)
+        reply = shapes.HaltReply(
+            message="Your opens are halted until a person resumes them. You can still close.",
+            unconfirmed_cancels=sorted(still_live.values_list("pk", flat=True)),
+        )
+        return Response(reply.model_dump(mode="json"))
+
+
+class Concerns(AgentView):
+    @documented("report_concern", body=shapes.ConcernRequest, reply=shapes.ConcernReply)
+    def post(self, request: Request) -> Response:
+        """Tell the team of a suspected injection or any other worry."""
+        concern = self.parse(shapes.ConcernRequest)
+        account = self.choose_account(concern.account) if concern.account else self.account
+        incident = report_concern(agent=self.holder.agent, account=account, message=concern.message)
+        reply = shapes.ConcernReply(incident_id=incident.pk, message="The team has been told.")
+        return Response(reply.model_dump(mode="json"))

@@ -1,0 +1,143 @@
+"""What every call does: authenticate, spend from a budget, parse, and put refusals on record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import simplejson
+from django.db import DatabaseError
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from brokers.models import Account
+from guardrails_site.access.keys import hash_key, without_keys
+from guardrails_site.audit import chain, tally
+from guardrails_site.values import printable
+from orders import sql
+from orders.api import body
+from orders.api.body import Shape
+from orders.api.errors import ApiError, ErrorCode, as_api_error
+from orders.api.throttle import Budget, seconds_to_wait
+from orders.incidents import chain_of
+
+
+class KeyAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[Any, sql.KeyHolder]:
+        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+        holder = sql.key_holder(hash_key(key.strip())) if scheme.lower() == "bearer" else None
+        if holder is None:
+            tally.count("requests.unauthenticated", "anonymous")
+            message = "Send a valid key as Authorization: Bearer KEY."
+            raise ApiError(ErrorCode.UNAUTHENTICATED, message, {"WWW-Authenticate": "Bearer"})
+        return None, holder
+
+
+class KeyScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = KeyAuthentication
+    name = "agentKey"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class ExactJson(BaseRenderer):
+    """Writes a Decimal as a JSON number with all its digits."""
+
+    media_type = "application/json"
+    format = "json"
+    charset = None
+
+    def render(self, data: Any, *_: Any, **__: Any) -> bytes:
+        return simplejson.dumps(data, use_decimal=True).encode()
+
+
+class AlwaysJson(BaseContentNegotiation):
+    def select_parser(self, request: Request, parsers: Any) -> None:
+        return None
+
+    def select_renderer(self, request: Request, renderers: Any, *_: Any, **__: Any) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class AgentView(APIView):
+    authentication_classes = [KeyAuthentication]
+    permission_classes = []
+    renderer_classes = [ExactJson]
+    content_negotiation_class = AlwaysJson
+    metadata_class = None
+
+    # None if the view spends it itself, once it knows which.
+    budget: Budget | None = Budget.GENERAL
+    invalid = ErrorCode.INVALID_REQUEST
+
+    holder: sql.KeyHolder
+    # Set once known, so that a refusal goes into the right account's log.
+    account: Account | None = None
+    raw = b""
+    _spent = False
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        assert isinstance(request.auth, sql.KeyHolder)
+        self.holder = request.auth
+        if len(self.holder.accounts) == 1:
+            self.account = self.holder.accounts[0]
+        if self.budget:
+            self.spend(self.budget)
+
+    def spend(self, budget: Budget) -> None:
+        self._spent = True
+        if wait := seconds_to_wait(self.holder.key_id, budget):
+            tally.count("requests.throttled", self.holder.agent.actor)
+            message = f"This key has sent too many requests. Wait {wait} s."
+            raise ApiError(ErrorCode.THROTTLED, message, {"Retry-After": str(wait)})
+
+    def parse(self, shape: type[Shape]) -> Shape:
+        self.raw = body.read_bytes(self.request._request)
+        document = body.parse_json(self.raw, self.invalid)
+        if isinstance(document, dict) and (named := self._granted(document.get("account"))):
+            self.account = named
+        return body.validate(shape, document, self.invalid)
+
+    def parse_query(self, shape: type[Shape]) -> Shape:
+        return body.validate(shape, self.request.query_params.dict(), self.invalid)
+
+    def choose_account(self, name: str | None) -> Account:
+        names = ", ".join(sorted(account.name for account in self.holder.accounts)) or "none"
+        if name is None and len(self.holder.accounts) > 1:
+            raise ApiError(self.invalid, f"account: is required, since this key has {names}.")
+        account = self._granted(name) if name else next(iter(self.holder.accounts), None)
+        if account is None:
+            message = f"This key may not use that account. It has: {names}."
+            raise ApiError(ErrorCode.ACCOUNT_NOT_GRANTED, message)
+        self.account = account
+        return account
+
+    def handle_exception(self, exc: Exception) -> Response:
+        error = as_api_error(exc)
+        if error.status in (401, 429, 503) or not hasattr(self, "holder"):
+            return error.response()
+        try:
+            if not self._spent:
+                self.spend(Budget.GENERAL)
+            return error.response(**self.record_refusal(error))
+        except (ApiError, DatabaseError) as second:
+            return as_api_error(second).response()
+
+    def record_refusal(self, error: ApiError) -> Mapping[str, Any]:
+        """Returns anything more that the reply should say."""
+        data = {"code": str(error.code), "message": error.message, "request": self.what_was_sent()}
+        actor = self.holder.agent.actor
+        chain.append(chain_of(self.account), "request.refused", actor=actor, data=data)
+        return {}
+
+    def what_was_sent(self) -> dict[str, Any]:
+        call = without_keys(f"{self.request.method} {self.request.path}")
+        return {"call": printable(call, most=200), **body.excerpt(self.raw)}
+
+    def _granted(self, name: object) -> Account | None:
+        return next((account for account in self.holder.accounts if account.name == name), None)

@@ -1,0 +1,83 @@
+"""The calls that answer with a decision."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from orders import sql
+from orders.api import shapes
+from orders.api.base import AgentView
+from orders.api.errors import ApiError, ErrorCode
+from orders.api.replies import decision_reply
+from orders.api.schema import documented
+from orders.api.throttle import Budget
+from orders.usecases import decide
+from orders.usecases.answers import Answer
+from orders.usecases.close import close_position
+from policies.decisions import Requester, Route, record_decision
+from policies.evaluate import refusal
+from policies.guards.case import effect_of
+from policies.intent import Intent
+from policies.reasons import Reason
+from policies.verdict import Denial, Effect
+
+
+class DecidingView(AgentView):
+    route: Route
+    budget: Budget | None = None
+    invalid = ErrorCode.INVALID_INTENT
+
+    def decide(self) -> Response:
+        intent = self.parse(Intent)
+        account, preview = self.choose_account(intent.account), self.route is Route.PREVIEW
+        hint = sql.snapshot(account, intent.lead_symbol)
+        closes = effect_of(intent.side, hint.book.position(intent.lead_symbol)) is Effect.CLOSE
+        self.spend(Budget.EXITS if closes and not preview else Budget.GENERAL)
+        request = decide.Request(account, Requester(self.holder.agent), intent, self.route)
+        return Response(decision_reply(decide.submit_order(request, hint), preview=preview))
+
+    def record_refusal(self, error: ApiError) -> Mapping[str, Any]:
+        """A malformed order is a decision too."""
+        if error.code is not ErrorCode.INVALID_INTENT or self.request.method != "POST":
+            return super().record_refusal(error)
+        verdict = refusal(Denial(code=Reason.INVALID_INTENT, message=error.message), Effect.OPEN)
+        decision = record_decision(
+            account=self.account,
+            by=Requester(self.holder.agent),
+            route=self.route,
+            verdict=verdict,
+            evidence={"request": self.what_was_sent()},
+        )
+        return decision_reply(Answer(verdict, decision.id))
+
+
+class Authorize(DecidingView):
+    route = Route.AUTHORIZE
+
+    @documented("authorize", body=Intent, reply=shapes.DecisionReply)
+    def post(self, request: Request) -> Response:
+        """Decide and reserve. The caller places the order."""
+        return self.decide()
+
+
+class Preview(DecidingView):
+    route = Route.PREVIEW
+
+    @documented("preview", body=Intent, reply=shapes.DecisionReply)
+    def post(self, request: Request) -> Response:
+        """Decide and record, reserving nothing. `would_allow` has the answer."""
+        return self.decide()
+
+
+class ClosePosition(DecidingView):
+    route = Route.CLOSE
+    budget = Budget.EXITS
+
+    @documented("close_position", body=shapes.CloseRequest, reply=shapes.DecisionReply)
+    def post(self, request: Request) -> Response:
+        """Close a whole position at the market, first cancelling its resting closes."""
+        asked = self.parse(shapes.CloseRequest)
+        account, by = self.choose_account(asked.account), Requester(self.holder.agent)
+        return Response(decision_reply(close_position(account=account, by=by, symbol=asked.symbol)))

@@ -1,0 +1,93 @@
+"""Placing, reading, reporting and cancelling an agent's own orders."""
+
+from django.db.models import QuerySet
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from orders import sql
+from orders.api import shapes
+from orders.api.base import AgentView
+from orders.api.deciding import DecidingView
+from orders.api.errors import ApiError, ErrorCode
+from orders.api.replies import order_reply
+from orders.api.schema import documented
+from orders.api.throttle import Budget
+from orders.ledger.ledger import lapse_due_orders
+from orders.models import Order
+from orders.usecases.cancel import cancel_order
+from orders.usecases.report import report_order
+from policies.decisions import Route
+from policies.intent import Intent
+
+
+def own_orders(holder: sql.KeyHolder) -> QuerySet[Order]:
+    orders = Order.objects.filter(agent=holder.agent, account__in=holder.accounts)
+    return orders.select_related("account")
+
+
+class Orders(DecidingView):
+    route = Route.ORDERS
+
+    @documented("place_order", body=Intent, reply=shapes.DecisionReply)
+    def post(self, request: Request) -> Response:
+        """Decide, reserve and place."""
+        return self.decide()
+
+    @documented("list_orders", query=shapes.OrdersQuery, reply=shapes.OrderPage)
+    def get(self, request: Request) -> Response:
+        """The agent's own orders, newest first."""
+        self.invalid = ErrorCode.INVALID_REQUEST
+        self.spend(Budget.GENERAL)
+        query = self.parse_query(shapes.OrdersQuery)
+        wanted = query.model_dump(include={"state", "symbol", "client_order_id"}, exclude_none=True)
+        orders = own_orders(self.holder).filter(**wanted).order_by("-pk")
+        if query.account:
+            orders = orders.filter(account=self.choose_account(query.account))
+        if query.before:
+            orders = orders.filter(pk__lt=query.before)
+        found = list(orders[: query.limit + 1])
+        page = shapes.OrderPage(
+            results=[order_reply(order) for order in lapse_due_orders(found[: query.limit])],
+            next=found[query.limit - 1].id if len(found) > query.limit else None,
+        )
+        return Response(page.model_dump(mode="json"))
+
+
+class OneOrderView(AgentView):
+    def find(self, order_id: str) -> Order:
+        order = own_orders(self.holder).filter(pk=order_id).first()
+        if order is None:
+            raise ApiError(ErrorCode.NOT_FOUND, "This agent has no order with that id.")
+        self.account = order.account
+        return lapse_due_orders([order])[0]
+
+    def reply(self, order: Order) -> Response:
+        return Response(order_reply(order).model_dump(mode="json"))
+
+
+class OrderDetail(OneOrderView):
+    @documented("get_order", reply=shapes.OrderReply)
+    def get(self, request: Request, id: str) -> Response:
+        """One order in its present state."""
+        return self.reply(self.find(id))
+
+
+class Report(OneOrderView):
+    # It follows an authorized close as much as an open, and only ever helps the ledger.
+    budget = Budget.EXITS
+
+    @documented("report_order", body=shapes.ReportRequest, reply=shapes.OrderReply)
+    def post(self, request: Request, id: str) -> Response:
+        """Give the broker's id for an order that the caller placed."""
+        order, broker_id = self.find(id), self.parse(shapes.ReportRequest).broker_order_id
+        actor = self.holder.agent.actor
+        return self.reply(report_order(order=order, broker_order_id=broker_id, actor=actor))
+
+
+class Cancel(OneOrderView):
+    budget = Budget.EXITS
+
+    @documented("cancel_order", reply=shapes.OrderReply)
+    def post(self, request: Request, id: str) -> Response:
+        """Cancel. The reply's state says whether the cancel has won yet."""
+        return self.reply(cancel_order(order=self.find(id), actor=self.holder.agent.actor))

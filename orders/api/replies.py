@@ -1,0 +1,174 @@
+"""Turns answers, orders and facts into the API's replies."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from guardrails_site.amounts import ZERO, plain
+from orders.api import shapes
+from orders.ledger.book import Holding
+from orders.ledger.ledger import Ledger
+from orders.models import Order
+from orders.states import State
+from orders.usecases.answers import Answer
+from policies.facts import Check, Facts
+from policies.guards.mandate import in_mandate
+from policies.reasons import Reason
+from policies.room import bars_on_opens, room_left
+from policies.verdict import Outcome
+
+_WHAT_NEXT = {
+    State.HELD: "Do not place or resend it. Poll the order to learn the result.",
+    State.AUTHORIZED: "Place it before order.expires_at, with order.broker_client_order_id.",
+    State.SUBMITTING: "It is on its way to the broker. Do not send it again; poll the order.",
+    State.UNKNOWN: "The broker gave no readable answer, so the order may be live. "
+    "Do not send it again; poll the order.",
+}
+
+
+def decision_reply(answer: Answer, *, preview: bool = False) -> dict[str, Any]:
+    verdict, order = answer.verdict, answer.order
+    # A held order that has been approved since is now an allowed one.
+    approved = bool(order and order.cleared and verdict.outcome is Outcome.REVIEW)
+    outcome = Outcome.ALLOWED if approved else verdict.outcome
+    max_size = ZERO if verdict.shadow else verdict.max_size
+
+    message = "Allowed: a person approved it." if approved else verdict.message
+    if preview:
+        message = f"Preview only; nothing is reserved, so do not place this order. {message}"
+    elif order and outcome is not Outcome.BLOCKED:
+        message = f"{message} {_what_next(order)}"
+
+    resized = None
+    if answer.intent and verdict.resized_to:
+        resized = answer.intent.model_copy(update={"size": verdict.resized_to})
+    reply = shapes.DecisionReply(
+        allowed=outcome is Outcome.ALLOWED and not preview,
+        would_allow=approved or verdict.finding is Outcome.ALLOWED,
+        outcome=outcome,
+        effect=verdict.effect,
+        reason_codes=[] if approved else verdict.codes,
+        reasons=[] if approved else list(verdict.reasons),
+        message=message,
+        max_size=None,
+        modified_intent=None,
+        decision_id=answer.decision_id,
+        policy_version=answer.policy_version,
+        replayed=answer.replayed,
+        order=order_reply(order) if order else None,
+    )
+    return reply.model_dump(mode="json") | {
+        # The one amount that is a JSON number, which pydantic could write only as a float.
+        "max_size": None if max_size is None else _ExactNumber(max_size),
+        "modified_intent": resized.model_dump(mode="json", exclude_defaults=True)
+        if resized
+        else None,
+    }
+
+
+class _ExactNumber(Decimal):
+    def __str__(self) -> str:
+        return plain(self)
+
+
+def _what_next(order: Order) -> str:
+    state = State(order.state)
+    told = _WHAT_NEXT.get(state) or f"The order is {state.replace('_', ' ')}. {order.note}"
+    return told.strip()
+
+
+def order_reply(order: Order) -> shapes.OrderReply:
+    lapses = order.state in (State.HELD, State.AUTHORIZED, State.SHADOW)
+    return shapes.OrderReply.model_validate(
+        {
+            **order.terms.model_dump(exclude={"instrument", "leverage"}),
+            "id": order.id,
+            "state": order.state,
+            "filled_size": order.filled_size,
+            "broker_client_order_id": order.wire_id,
+            "account": order.account.name,
+            "symbol": order.symbol,
+            "effect": order.effect,
+            "strategy": order.strategy or None,
+            "average_price": order.average_price,
+            "client_order_id": order.client_order_id,
+            "broker_order_id": order.broker_order_id or order.reported_id or None,
+            "cancel_requested": order.cancel_requested_at is not None,
+            "note": order.note,
+            "created_at": order.created_at,
+            "expires_at": order.expires_at if lapses else None,
+        }
+    )
+
+
+def position_reply(holding: Holding) -> shapes.PositionReply:
+    instrument, priced = holding.instrument, holding.mark is not None
+    open_profit = holding.value(holding.size) - holding.cost * instrument.multiplier
+    return shapes.PositionReply(
+        symbol=instrument.symbol,
+        size=holding.position,
+        asset_class=instrument.asset_class,
+        average_price=round(holding.cost / holding.size, 10) if holding.size else None,
+        mark=holding.mark,
+        value=holding.value(holding.position) if priced else None,
+        open_profit=round(open_profit, 10) if priced else None,
+        closing=holding.closing,
+        drift=holding.drift.kind if holding.drift else None,
+    )
+
+
+def check_reply(check: Check | None, now: datetime) -> shapes.CheckReply | None:
+    if check is None:
+        return None
+    age = int((now - check.at).total_seconds())
+    return shapes.CheckReply(at=check.at, age_seconds=age, problem=check.problem)
+
+
+def risk_state_reply(
+    ledger: Ledger, facts: Facts, *, strategy: str | None
+) -> shapes.RiskStateReply:
+    standing, market = facts.standing, facts.market
+    bars = bars_on_opens(facts, ledger.policy)
+    codes = [Reason.SHADOW_MODE] * standing.shadow + [bar.code for bar in bars]
+    halts = [{"scope": standing.halted, "code": Reason.HALTED}] if standing.halted else []
+    if standing.suspended:
+        halts.append({"scope": "this agent", "code": Reason.AGENT_SUSPENDED})
+    limits = [
+        room
+        for room in room_left(facts, ledger.rules)
+        if strategy or room.setting not in ("caps.strategy", "loss.strategy_daily")
+    ]
+    return shapes.RiskStateReply.model_validate(
+        {
+            "account": ledger.account.name,
+            "mode": "shadow" if standing.shadow else "paper" if standing.paper else "live",
+            "currency": standing.currency,
+            "policy_version": ledger.policy_version,
+            "trading_day": ledger.today,
+            "can_open": not codes,
+            "halted": bool(halts),
+            "halts": halts,
+            "reason_codes": list(dict.fromkeys(codes)),
+            "reasons": bars,
+            "health": {
+                "reconcile": check_reply(standing.reconcile, facts.now),
+                "selftest": check_reply(standing.selftest, facts.now),
+                "drift": standing.drift,
+                "unknown_orders": standing.unknown_orders,
+                "login_expires_at": standing.login_expires_at,
+            },
+            "equity": facts.funds.equity if facts.funds else None,
+            "free_cash": facts.funds.free_cash if facts.funds else None,
+            "profit_today": facts.day.profit,
+            "limits": limits,
+            "symbol": market
+            and {
+                "instrument": market.instrument,
+                "session": market.session,
+                "quote": market.quote,
+                "in_mandate": in_mandate(market.instrument, ledger.rules.mandate),
+                "position": facts.position.size,
+                "closing": facts.position.closing,
+            },
+        }
+    )

@@ -1,0 +1,187 @@
+"""The bodies of requests and replies, other than the intent. They also make the OpenAPI schema."""
+
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import Field, WithJsonSchema
+
+from brokers.calendars import Session
+from brokers.instruments import AssetClass, Instrument
+from brokers.protocol import OrderType, Side, TimeInForce
+from brokers.quotes import Quote
+from guardrails_site.amounts import Exact
+from guardrails_site.values import Value
+from orders.states import State
+from policies.facts import Drift, DriftKind
+from policies.intent import Intent, Label, Prose
+from policies.reasons import Reason
+from policies.room import Room
+from policies.units import Strategy, Symbol
+from policies.verdict import Denial, Effect, Outcome
+
+
+class AccountQuery(Value):
+    account: Label | None = Field(None, description="Needed when the key has several.")
+
+
+class OrdersQuery(Value):
+    account: Label | None = None
+    state: State | None = None
+    symbol: Symbol | None = None
+    client_order_id: Label | None = None
+    before: Label | None = Field(None, description="The `next` of the page before.")
+    limit: int = Field(100, ge=1, le=500)
+
+
+class RiskQuery(AccountQuery):
+    symbol: Symbol | None = None
+    strategy: Strategy | None = None
+
+
+class CloseRequest(AccountQuery):
+    symbol: Symbol
+
+
+class ReportRequest(Value):
+    broker_order_id: Label
+
+
+class HaltRequest(Value):
+    reason: Prose = "No reason was given."
+
+
+class ConcernRequest(AccountQuery):
+    message: Prose = Field(min_length=1)
+
+
+class OrderReply(Value):
+    id: str
+    state: State
+    size: Exact
+    filled_size: Exact
+    broker_client_order_id: str | None = Field(description="Send it with an order that you place.")
+    account: str
+    symbol: str
+    side: Side
+    order_type: OrderType
+    limit_price: Exact | None
+    stop_price: Exact | None
+    time_in_force: TimeInForce | None
+    effect: Effect
+    strategy: str | None
+    average_price: Exact | None
+    client_order_id: str | None
+    broker_order_id: str | None
+    cancel_requested: bool
+    note: str = Field(description="Why it is in this state, when there is something to say.")
+    created_at: datetime
+    expires_at: datetime | None = Field(description="For a held, authorized or shadow order.")
+
+
+class OrderPage(Value):
+    results: list[OrderReply]
+    next: str | None
+
+
+class DecisionReply(Value):
+    allowed: bool
+    would_allow: bool = Field(
+        description="What the controls found, in a preview or shadow mode too."
+    )
+    outcome: Outcome
+    effect: Effect
+    reason_codes: list[Reason]
+    reasons: list[Denial]
+    message: str
+    max_size: Annotated[Decimal, WithJsonSchema({"type": "number"})] | None
+    modified_intent: Intent | None
+    decision_id: str
+    policy_version: int | None
+    replayed: bool
+    order: OrderReply | None
+
+
+class ErrorReply(Value):
+    model_config = Value.model_config | {"extra": "allow"}
+
+    allowed: Literal[False]
+    reason_codes: list[str]
+    message: str
+
+
+class PositionReply(Value):
+    symbol: str
+    size: Exact = Field(description="A short is negative. Under drift, the broker's figure.")
+    asset_class: AssetClass
+    average_price: Exact | None
+    mark: Exact | None
+    value: Exact | None
+    open_profit: Exact | None
+    closing: Exact = Field(description="How much live orders are already closing.")
+    drift: DriftKind | None
+
+
+class CheckReply(Value):
+    at: datetime
+    age_seconds: int
+    problem: str | None
+
+
+class PositionsReply(Value):
+    account: str
+    results: list[PositionReply]
+    reconcile: CheckReply | None = Field(description="The last check of these against the broker.")
+
+
+class HealthReply(Value):
+    reconcile: CheckReply | None
+    selftest: CheckReply | None
+    drift: list[Drift]
+    unknown_orders: int
+    login_expires_at: datetime | None
+
+
+class HaltState(Value):
+    scope: Literal["this agent", "this account", "every account"]
+    code: Reason
+
+
+class SymbolState(Value):
+    instrument: Instrument
+    session: Session
+    quote: Quote | None
+    in_mandate: bool
+    position: Exact
+    closing: Exact
+
+
+class RiskStateReply(Value):
+    account: str
+    mode: Literal["shadow", "paper", "live"]
+    currency: str
+    policy_version: int | None
+    trading_day: date
+    can_open: bool = Field(description="False if anything would block every open.")
+    halted: bool
+    halts: list[HaltState]
+    reason_codes: list[Reason]
+    reasons: list[Denial]
+    health: HealthReply
+    regime: None = None
+    equity: Exact | None
+    free_cash: Exact | None
+    profit_today: Exact
+    limits: list[Room]
+    symbol: SymbolState | None
+
+
+class HaltReply(Value):
+    halted: Literal[True] = True
+    message: str
+    unconfirmed_cancels: list[str] = Field(description="Your opens that are still live.")
+
+
+class ConcernReply(Value):
+    incident_id: int
+    message: str

@@ -1,0 +1,69 @@
+"""Request budgets for each key. Closes, cancels and halts have one that nothing else can use up."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from enum import StrEnum
+from functools import cache
+
+import redis
+from django.conf import settings
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from guardrails_site import clock
+
+logger = logging.getLogger(__name__)
+
+_REDIS_RETRY_SECONDS = 5
+
+
+class Budget(StrEnum):
+    GENERAL = "general"
+    EXITS = "exits"
+
+
+class Counts:
+    """Shared through Redis if there is one. While it is down, each process counts alone."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._window = 0
+        self._local: Counter[str] = Counter()
+        self._redis_resumes_at = 0.0
+
+    def add_one(self, name: str, window: int) -> int:
+        if settings.REDIS_URL and time.monotonic() >= self._redis_resumes_at:
+            try:
+                key, lifetime = f"budget:{name}:{window}", settings.API_RATE_SECONDS * 2
+                pipeline = _redis(settings.REDIS_URL).pipeline()
+                pipeline.incr(key)
+                pipeline.expire(key, lifetime)
+                return int(pipeline.execute()[0])
+            except redis.RedisError as error:
+                logger.warning("Request budgets cannot reach Redis: %s", error)
+                self._redis_resumes_at = time.monotonic() + _REDIS_RETRY_SECONDS
+        with self._lock:
+            if window != self._window:
+                self._window, self._local = window, Counter()
+            self._local[name] += 1
+            return self._local[name]
+
+
+counts = Counts()
+
+
+def seconds_to_wait(key_id: int, budget: Budget) -> int:
+    """Spend one request. Zero if it was within the budget."""
+    window, elapsed = divmod(int(clock.now().timestamp()), settings.API_RATE_SECONDS)
+    if counts.add_one(f"{key_id}:{budget}", window) <= settings.API_RATE_REQUESTS:
+        return 0
+    return int(settings.API_RATE_SECONDS - elapsed)
+
+
+@cache
+def _redis(url: str) -> redis.Redis:
+    return redis.Redis.from_url(
+        url, socket_timeout=0.25, socket_connect_timeout=0.25, retry=Retry(NoBackoff(), 0)
+    )

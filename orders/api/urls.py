@@ -1,0 +1,32 @@
+from django.http import HttpRequest, JsonResponse
+from django.urls import include, path, re_path
+from django.views.decorators.csrf import csrf_exempt
+from drf_spectacular.views import SpectacularJSONAPIView
+
+from orders.api import account, deciding, orders
+from orders.api.errors import ErrorCode
+
+
+@csrf_exempt
+def not_found(request: HttpRequest) -> JsonResponse:
+    message = "There is no such call. Paths are under /api/v1 and have no trailing slash."
+    body = {"allowed": False, "reason_codes": [ErrorCode.NOT_FOUND], "message": message}
+    return JsonResponse(body, status=404)
+
+
+calls = [
+    path("authorize", deciding.Authorize.as_view()),
+    path("orders", orders.Orders.as_view()),
+    path("preview", deciding.Preview.as_view()),
+    path("orders/<slug:id>", orders.OrderDetail.as_view()),
+    path("orders/<slug:id>/report", orders.Report.as_view()),
+    path("orders/<slug:id>/cancel", orders.Cancel.as_view()),
+    path("positions", account.Positions.as_view()),
+    path("positions/close", deciding.ClosePosition.as_view()),
+    path("risk-state", account.RiskState.as_view()),
+    path("halt", account.HaltOwnOpens.as_view()),
+    path("concerns", account.Concerns.as_view()),
+    path("schema", SpectacularJSONAPIView.as_view(authentication_classes=[])),
+]
+
+urlpatterns = [path("v1/", include(calls)), re_path("", not_found)]

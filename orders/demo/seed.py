@@ -1,0 +1,74 @@
+"""Fills an empty data folder with the demo's people, accounts and agents."""
+
+import secrets
+from typing import TypedDict
+
+from brokers.instruments import AssetClass
+from brokers.models import Account
+from guardrails_site.access.keys import issue_key
+from guardrails_site.access.models import Agent, Person, Role
+from guardrails_site.access.people import add_person
+from guardrails_site.audit import chain
+from orders.drill.opening import open_scenario
+from orders.drill.scenario import Scenario
+from orders.jobs.reconcile import reconcile
+from orders.jobs.selftest import selftest
+from orders.usecases.setup import add_account, add_agent
+from orders.usecases.shadow import set_shadow_mode
+from policies.policy import Policy
+from policies.presets import preset
+from policies.versions import publish_policy
+
+_PEOPLE = {
+    "admin": Role.ADMINISTRATOR,
+    "risk": Role.RISK_MANAGER,
+    "reviewer": Role.REVIEWER,
+    "auditor": Role.AUDITOR,
+}
+# The scripted agents have accounts of their own, so they never use up a visitor's limits.
+SCRIPTED_AGENTS = {"stock-bot": "stocks", "crypto-bot": "crypto"}
+
+
+class Logins(TypedDict):
+    users: dict[str, str]
+    agents: dict[str, str]
+
+
+def seed_demo(scenario: Scenario | None) -> Logins:
+    passwords = {name: secrets.token_urlsafe(15) for name in _PEOPLE}
+    for name, role in _PEOPLE.items():
+        add_person(username=name, password=passwords[name], role=role, actor=chain.SERVER)
+    admin = Person.objects.get(username="admin")
+
+    account, trader = _account_with_agent("paper", "trader", admin, "Yours, to try the API with.")
+    if scenario:
+        open_scenario(scenario, account, trader)
+    else:
+        stocks = preset("stocks")
+        both = {"asset_classes": (AssetClass.STOCK, AssetClass.CRYPTO)}
+        _start(
+            account, stocks.model_copy(update={"mandate": stocks.mandate.model_copy(update=both)})
+        )
+        for agent, name in SCRIPTED_AGENTS.items():
+            purpose = "A script that sends good and bad orders."
+            _start(_account_with_agent(name, agent, admin, purpose)[0], preset(name))
+    keys = {agent.name: issue_key(agent=agent, by=admin) for agent in Agent.objects.order_by("pk")}
+    return {"users": passwords, "agents": keys}
+
+
+def _account_with_agent(
+    name: str, agent: str, owner: Person, purpose: str
+) -> tuple[Account, Agent]:
+    account = add_account(
+        name=name, venue="simulator", paper=True, settings={"always_open": True}, actor=chain.SERVER
+    )
+    return account, add_agent(
+        name=agent, owner=owner, accounts=[account], purpose=purpose, actor=chain.SERVER
+    )
+
+
+def _start(account: Account, policy: Policy) -> None:
+    publish_policy(account=account, policy=policy, actor=chain.SERVER)
+    reconcile(account)
+    selftest(account)
+    set_shadow_mode(account=account, shadow=False, actor=chain.SERVER)

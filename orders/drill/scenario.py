@@ -1,0 +1,160 @@
+"""The scenario file format. docs/scenarios.md describes it."""
+
+import tomllib
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AwareDatetime, BeforeValidator, Field, ValidationError, model_validator
+
+from brokers.protocol import OrderType, Side
+from brokers.simulator.exchange import Fault
+from guardrails_site.amounts import Amount, PositiveAmount
+from guardrails_site.values import Value, describe_faults
+from orders.api.errors import ErrorCode
+from orders.states import State
+from policies.policy import Policy
+from policies.reasons import Reason
+from policies.units import Duration, Strategy, Switch, Symbol
+from policies.verdict import Effect, Outcome
+
+BUILT_IN = Path(__file__).parent / "scenarios"
+MOST_BYTES = 1024 * 1024
+
+StepNumber = Annotated[int, Field(strict=True, ge=1)]
+FeedPrice = Annotated[Decimal, Field(allow_inf_nan=True)]
+
+
+class BadScenario(Exception):
+    pass
+
+
+class QuoteSpec(Value):
+    bid: FeedPrice
+    ask: FeedPrice
+    delta: Amount | None = None
+    age: Duration | None = None
+    frozen: Switch = False
+    delayed: Switch = False
+
+
+class PositionSpec(Value):
+    size: Amount
+    strategy: Strategy | None = None
+    # False for a position that was there before the gate, which is no agent's own.
+    own: Switch = True
+
+
+class InstrumentSpec(Value):
+    tick: PositiveAmount | None = None
+    lot: PositiveAmount | None = None
+    multiplier: PositiveAmount | None = None
+    min_value: PositiveAmount | None = None
+    fee_rate: PositiveAmount | None = None
+
+
+class FillSpec(Value):
+    step: StepNumber
+    size: PositiveAmount | None = None
+
+
+class BrokerOrderSpec(Value):
+    """An order placed straight at the broker, with the wire id of step `uses` if given."""
+
+    symbol: Symbol
+    side: Side
+    size: PositiveAmount
+    order_type: OrderType = OrderType.LIMIT
+    limit_price: PositiveAmount | None = None
+    stop_price: PositiveAmount | None = None
+    uses: StepNumber | None = None
+
+
+class Expectation(Value):
+    status: int | None = None
+    allowed: Switch | None = None
+    would_allow: Switch | None = None
+    outcome: Outcome | None = None
+    effect: Effect | None = None
+    max_size: Amount | None = None
+    replayed: Switch | None = None
+    state: State | None = None
+    reason: Reason | ErrorCode | None = None
+    broker_orders: int | None = None
+    last_sent: str | None = None
+    positions: dict[Symbol, Amount] | None = None
+
+
+class Step(Value):
+    order: dict[str, Any] | None = None
+    authorize: dict[str, Any] | None = None
+    preview: dict[str, Any] | None = None
+    close: dict[str, Any] | None = None
+    cancel: StepNumber | None = None
+    fill: Literal["all"] | FillSpec | None = None
+    quotes: dict[Symbol, QuoteSpec] | None = None
+    broker_positions: dict[Symbol, Amount] | None = None
+    broker_order: BrokerOrderSpec | None = None
+    transfer: Amount | None = None
+    fault: Fault | None = None
+    crash: str | None = None
+    advance: Duration | None = None
+    run: Literal["sync_orders", "reconcile", "selftest", "loss_watch"] | None = None
+    halt: Literal[True] | None = None
+    expect: Expectation = Expectation()
+
+    @model_validator(mode="after")
+    def _has_one_action(self) -> Self:
+        if len(actions := sorted(self.model_fields_set - {"expect"})) != 1:
+            raise ValueError(f"must have one action, and has {' and '.join(actions) or 'none'}")
+        return self
+
+    @property
+    def action(self) -> str:
+        [name] = self.model_fields_set - {"expect"}
+        return name
+
+
+def _bare_size(value: object) -> object:
+    return value if isinstance(value, dict) else {"size": value}
+
+
+class Scenario(Value):
+    title: str = ""
+    now: AwareDatetime
+    cash: Amount
+    policy: Policy | None = None
+    shadow: Switch = False
+    login_expires: AwareDatetime | None = None
+    position_lag: Duration | None = None
+    quotes: dict[Symbol, QuoteSpec] = Field(default_factory=dict)
+    positions: dict[Symbol, Annotated[PositionSpec, BeforeValidator(_bare_size)]] = Field(
+        default_factory=dict
+    )
+    instruments: dict[Symbol, InstrumentSpec] = Field(default_factory=dict)
+    steps: tuple[Step, ...] = ()
+
+    @model_validator(mode="after")
+    def _symbols_are_listed(self) -> Self:
+        for section in ("positions", "instruments"):
+            if unlisted := sorted(getattr(self, section).keys() - self.quotes.keys()):
+                raise ValueError(f"{section}: {', '.join(unlisted)} must also be under [quotes]")
+        return self
+
+
+def load_scenario(path: Path) -> Scenario:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise BadScenario("The file is over 1 MB.")
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
+        return Scenario.model_validate(document)
+    except ValidationError as error:
+        raise BadScenario(describe_faults(error)) from None
+    except OSError as error:
+        raise BadScenario(f"The file cannot be read: {error.strerror}.") from None
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise BadScenario(f"The file is not TOML in UTF-8: {error}.") from None
+
+
+def built_in_scenarios() -> list[Path]:
+    return sorted(BUILT_IN.rglob("*.toml"))

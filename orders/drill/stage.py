@@ -1,0 +1,205 @@
+"""Plays a scenario's steps through the real API, use cases and jobs."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any, Literal
+from unittest import mock
+
+import simplejson
+from django.test import Client
+
+from brokers.protocol import BrokerOrder, Terms
+from brokers.simulator.exchange import Fault
+from brokers.simulator.floor import Floor, trading_floor
+from guardrails_site import clock
+from guardrails_site.access.keys import issue_key
+from guardrails_site.access.models import Person, Role
+from guardrails_site.audit import chain
+from orders import sql
+from orders.drill.opening import open_scenario, set_quotes
+from orders.drill.scenario import BadScenario, BrokerOrderSpec, FillSpec, QuoteSpec, Scenario, Step
+from orders.jobs.schedule import run_job
+from orders.models import Listing, Order
+from orders.usecases.halts import halt_opens
+from orders.usecases.setup import add_account, add_agent
+from policies import guards
+from policies.guards.case import Case, Findings
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Played:
+    """A step's reply, if it made a request, and how things stood after it."""
+
+    reply: Reply | None
+    order_id: str | None
+    # The broker's ids of the orders that it accepted during the step.
+    sent: list[str]
+    positions: dict[str, Decimal]
+    broker_orders: list[BrokerOrder]
+
+
+class Stage:
+    """One account and one agent. The method `do_X` carries out the action X."""
+
+    def __init__(self, scenario: Scenario, name: str = "drill") -> None:
+        self.person = Person.objects.create(username=name, role=Role.ADMINISTRATOR)
+        self.account = add_account(name=name, venue="simulator", paper=True, actor=chain.SERVER)
+        self.agent = add_agent(
+            name=name, owner=self.person, accounts=[self.account], actor=chain.SERVER
+        )
+        self.key = issue_key(agent=self.agent, by=self.person)
+        self.client = Client(headers={"Authorization": f"Bearer {self.key}", "Host": "localhost"})
+        self.played: list[Played] = []
+        self._crashing: str | None = None
+        open_scenario(scenario, self.account, self.agent)
+
+    def play(self, step: Step) -> Played:
+        before = {order.id for order in self.broker_orders()}
+        reply = getattr(self, f"do_{step.action}")(getattr(step, step.action))
+        orders = self.broker_orders()
+        order = (reply.body.get("order") or reply.body) if reply else {}
+        sent = [order.id for order in orders if order.id not in before]
+        self.played.append(Played(reply, order.get("id"), sent, self.positions(), orders))
+        return self.played[-1]
+
+    def positions(self) -> dict[str, Decimal]:
+        holdings = sql.snapshot(self.account).book.holdings
+        return {symbol: holding.size for symbol, holding in holdings.items() if holding.size}
+
+    def broker_orders(self) -> list[BrokerOrder]:
+        with trading_floor(self.account) as floor:
+            return floor.all_orders()
+
+    def post(self, path: str, body: Mapping[str, Any]) -> Reply:
+        text = simplejson.dumps(body, use_decimal=True, default=str)
+        with self._broken_control():
+            response = self.client.post(f"/api/v1/{path}", text, content_type="application/json")
+        return Reply(response.status_code, json.loads(response.content, parse_float=Decimal))
+
+    def do_order(self, body: Mapping[str, Any]) -> Reply:
+        return self.post("orders", body)
+
+    def do_authorize(self, body: Mapping[str, Any]) -> Reply:
+        return self.post("authorize", body)
+
+    def do_preview(self, body: Mapping[str, Any]) -> Reply:
+        return self.post("preview", body)
+
+    def do_close(self, body: Mapping[str, Any]) -> Reply:
+        return self.post("positions/close", body)
+
+    def do_cancel(self, step: int) -> Reply:
+        return self.post(f"orders/{self._order_of(step).id}/cancel", {})
+
+    def do_fill(self, which: Literal["all"] | FillSpec) -> None:
+        with trading_floor(self.account) as floor:
+            orders, size = floor.live_orders(), None
+            if isinstance(which, FillSpec):
+                sent, size = self._earlier(which.step).sent, which.size
+                orders = [order for order in orders if order.id in sent][-1:]
+                if not orders:
+                    raise BadScenario(f"step {which.step} has no live order at the broker")
+                if size and size > orders[0].terms.size - orders[0].filled_size:
+                    raise BadScenario(f"the order of step {which.step} has less than that left")
+            for order in orders:
+                if not (
+                    order.terms.limit_price
+                    or floor.exchange.quote(order.terms.instrument.symbol, floor.now)
+                ):
+                    raise BadScenario(f"there is no price to fill the order to {order.terms} at")
+                floor.fill(order, size)
+        self.do_run("sync_orders")
+
+    def do_quotes(self, quotes: Mapping[str, QuoteSpec]) -> None:
+        with self._changing_the_market() as floor:
+            set_quotes(floor, quotes)
+
+    def do_fault(self, fault: Fault) -> None:
+        with self._changing_the_market() as floor:
+            floor.exchange.faults.append(fault)
+
+    def do_broker_positions(self, sizes: Mapping[str, Decimal]) -> None:
+        with trading_floor(self.account) as floor:
+            _require_listed(floor, *sizes)
+            floor.exchange.positions.update(sizes)
+
+    def do_broker_order(self, spec: BrokerOrderSpec) -> None:
+        wire_id = self._order_of(spec.uses).wire_id if spec.uses else None
+        with trading_floor(self.account) as floor:
+            _require_listed(floor, spec.symbol)
+            instrument = floor.exchange.listed[spec.symbol].instrument
+            asked = spec.model_dump(exclude={"symbol", "uses"})
+            floor.accept(Terms(instrument=instrument, **asked), wire_id)
+
+    def do_transfer(self, amount: Decimal) -> None:
+        with trading_floor(self.account) as floor:
+            floor.move_cash(amount)
+
+    def do_crash(self, control: str) -> None:
+        if control not in (names := [control.name for control in guards.CONTROLS]):
+            raise BadScenario(f"crash must name a control: {', '.join(names)}")
+        self._crashing = control
+
+    def do_advance(self, by: timedelta) -> None:
+        clock.advance(by)
+
+    def do_run(self, job: str) -> None:
+        run_job(job, self.account)
+
+    def do_halt(self, _: bool) -> None:
+        halt_opens(account=self.account, actor=self.person.actor, reason="A drill.")
+
+    def _earlier(self, step: int) -> Played:
+        if step > len(self.played):
+            raise BadScenario(f"step {step} is not an earlier step")
+        return self.played[step - 1]
+
+    def _order_of(self, step: int) -> Order:
+        played, orders = self._earlier(step), Order.objects.filter(account=self.account)
+        order = orders.filter(pk=played.order_id).first()
+        order = order or orders.filter(broker_order_id__in=played.sent).last()
+        if order is None:
+            raise BadScenario(f"step {step} made no order")
+        return order
+
+    @contextmanager
+    def _changing_the_market(self) -> Iterator[Floor]:
+        with trading_floor(self.account) as floor:
+            yield floor
+        # On a stopped clock, the gate would take its last quotes for new ones.
+        for listing in list(Listing.objects.filter(account=self.account)):
+            if quote := listing.listed.quote:
+                older = quote.model_copy(
+                    update={"fetched_at": quote.fetched_at - timedelta(days=1)}
+                )
+                listing.listed = listing.listed.model_copy(update={"quote": older})
+                listing.save()
+
+    @contextmanager
+    def _broken_control(self) -> Iterator[None]:
+        crashing, self._crashing = self._crashing, None
+        if crashing is None:
+            yield
+            return
+        controls = [replace(c, check=_crash) if c.name == crashing else c for c in guards.CONTROLS]
+        with mock.patch.object(guards, "CONTROLS", controls):
+            yield
+
+
+def _crash(case: Case) -> Findings:
+    raise RuntimeError("The scenario made this control crash.")
+
+
+def _require_listed(floor: Floor, *symbols: str) -> None:
+    if unlisted := sorted(set(symbols) - floor.exchange.listed.keys()):
+        raise BadScenario(f"{', '.join(unlisted)} must also be under [quotes]")

@@ -1,0 +1,75 @@
+"""Order sync: follows every order at the broker, and ends those that never got there."""
+
+from datetime import datetime, timedelta
+
+from brokers.models import Account
+from brokers.protocol import Broker, BrokerOrder
+from guardrails_site import clock
+from orders import sql
+from orders.incidents import open_incident
+from orders.ledger.cancels import cancel_barred_opens, cancel_orphaned_closes
+from orders.ledger.ledger import Ledger, open_ledger
+from orders.ledger.marks import latch_loss_limits
+from orders.ledger.matching import take_reports
+from orders.models import IncidentKind, Order
+from orders.states import State
+
+# Each read goes back over the last one, since a venue can be slow to list an order.
+OVERLAP = timedelta(minutes=5)
+
+
+def read_orders(account: Account, broker: Broker) -> None:
+    """Raises, having changed nothing, if the broker cannot be read."""
+    began = clock.now()
+    book = sql.snapshot(account).book
+    if book.opened_at is None:
+        return
+    live = Order.objects.filter(account=account, live=True)
+    watched = {ids[0] or ids[1] for ids in live.values_list("broker_order_id", "reported_id")}
+
+    reports: dict[str, BrokerOrder] = {
+        report.id: report for report in broker.orders((book.synced_at or book.opened_at) - OVERLAP)
+    }
+    missing = set()
+    for broker_id in sorted(watched - reports.keys() - {""}):
+        if report := broker.order(broker_id):
+            reports[report.id] = report
+        else:
+            missing.add(broker_id)
+
+    with open_ledger(account) as ledger:
+        echoes = broker.capabilities.echoes_wire_id
+        take_reports(ledger, list(reports.values()), echoes_wire_id=echoes)
+        for order in ledger.live_orders(broker_order_id__in=missing):
+            ledger.update(order, state=State.UNKNOWN, note="The broker no longer shows it.")
+        _lapse_authorizations(ledger, began)
+        latch_loss_limits(ledger)
+        cancel_orphaned_closes(ledger)
+        ledger.book.synced_at = max(began, ledger.book.synced_at or began)
+
+
+def sweep(account: Account) -> None:
+    """What needs no answer from the broker, and so must happen even while it is down."""
+    with open_ledger(account) as ledger:
+        for order in ledger.live_orders(state=State.SUBMITTING, expires_at__lte=ledger.now):
+            note = "The server stopped before it had the broker's answer."
+            ledger.update(order, state=State.UNKNOWN, note=note)
+        cancel_barred_opens(ledger)
+
+
+def _lapse_authorizations(ledger: Ledger, read_began: datetime) -> None:
+    # Only a read begun after the lapse can show that it was never used.
+    for order in ledger.live_orders(state=State.AUTHORIZED, expires_at__lte=read_began):
+        if order.cancel_requested_at:
+            ledger.update(order, state=State.CANCELED)
+            continue
+        ledger.update(order, state=State.EXPIRED, note="The broker shows no order that used it.")
+        if order.reported_id:
+            open_incident(
+                ledger.account,
+                IncidentKind.REPORT_NOT_FOUND,
+                order.actor,
+                title=f"An agent reported placing its order to {order.terms}, and the broker "
+                "has no such order",
+                detail=f"The order is {order.id}. The agent may be trading another account.",
+            )

@@ -1,0 +1,60 @@
+"""Stores halts, including those that the server imposes on an agent by itself."""
+
+from brokers.models import Account
+from guardrails_site import clock
+from guardrails_site.access.models import Agent
+from guardrails_site.audit import chain
+from guardrails_site.locks import locked
+from orders.incidents import open_incident
+from orders.ledger.ledger import Ledger
+from orders.models import Halt, IncidentKind, Severity
+from policies.units import duration_text
+
+
+def store_halt(
+    *,
+    log: str,
+    reason: str,
+    actor: str,
+    account: Account | None = None,
+    agent: Agent | None = None,
+    suspension: bool = False,
+) -> Halt:
+    """Halting what is already halted changes nothing. `log` names the audit chain."""
+    with locked(log):
+        scope = {"account": account, "agent": agent, "suspension": suspension}
+        if standing := Halt.objects.filter(**scope, lifted_at=None).first():
+            return standing
+        halt = Halt.objects.create(**scope, reason=reason, created_at=clock.now(), created_by=actor)
+        data = {"halt": halt.pk, "scope": halt.scope, "suspension": suspension, "reason": reason}
+        chain.append(
+            log, "halt.started", actor=actor, subject=agent.actor if agent else "", data=data
+        )
+    return halt
+
+
+def stop_agent(ledger: Ledger, agent: Agent, reason: str, *, suspension: bool = False) -> None:
+    """On all its accounts, so that moving to another gains nothing."""
+    log = ledger.account.chain
+    store_halt(log=log, agent=agent, reason=reason, actor=chain.SERVER, suspension=suspension)
+    open_incident(
+        ledger.account,
+        IncidentKind.AGENT_STOPPED,
+        agent.actor,
+        title=f"The agent {agent} is {'suspended' if suspension else 'halted'}",
+        detail=f"{reason} It cannot open positions until a person resumes it.",
+        severity=Severity.WARNING if suspension else Severity.CRITICAL,
+    )
+
+
+def count_block(ledger: Ledger, agent: Agent) -> None:
+    streak = ledger.rules.rate.blocked_streak
+    if streak is None:
+        return
+    earlier = ledger.book.blocks.pop(agent.pk, [])
+    blocks = [*(at for at in earlier if ledger.now - at < streak.window), ledger.now]
+    if len(blocks) < streak.count:
+        ledger.book.blocks[agent.pk] = blocks
+    else:
+        reason = f"It was blocked {len(blocks)} times within {duration_text(streak.window)}."
+        stop_agent(ledger, agent, reason, suspension=True)

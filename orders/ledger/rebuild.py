@@ -1,0 +1,36 @@
+"""The book's totals, worked out again from the entries and orders alone."""
+
+from typing import Any
+
+from brokers.models import Account
+from guardrails_site.locks import locked
+from orders import sql
+from orders.ledger.book import Book
+from orders.models import Entry, Order
+
+
+def running_and_rebuilt(account: Account) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The two should be equal."""
+    with locked(account.chain):
+        running = sql.snapshot(account).book
+        rebuilt = Book(day=running.day)
+        for entry in Entry.objects.filter(account=account).order_by("pk").iterator():
+            entry.apply_to(rebuilt)
+            rebuilt.tidy()
+        for order in Order.objects.filter(account=account).iterator():
+            rebuilt.count(order.claim())
+    rebuilt.tidy()
+    return _totals(running), _totals(rebuilt)
+
+
+def _totals(book: Book) -> dict[str, Any]:
+    return {
+        "holdings": {
+            symbol: (holding.size, holding.cost, {s.owner: s for s in holding.sleeves})
+            for symbol, holding in book.holdings.items()
+            if holding.sleeves
+        },
+        "spend": book.spend,
+        "unknown_orders": book.unknown_orders,
+        "realized": book.realized,
+    }

@@ -1,0 +1,407 @@
+from decimal import Decimal
+
+import django.db.models.deletion
+from django.db import migrations, models
+
+import guardrails_site.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("access", "0001_initial"),
+        ("brokers", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="StoredBook",
+            fields=[
+                (
+                    "account",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        related_name="stored_book",
+                        serialize=False,
+                        to="brokers.account",
+                    ),
+                ),
+                ("book", guardrails_site.fields.DocumentField("orders.ledger.book.Book")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Order",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("actor", models.CharField(max_length=170, verbose_name="sent by")),
+                ("route", models.CharField(max_length=20)),
+                ("decision_id", models.CharField(blank=True, max_length=40)),
+                ("client_order_id", models.CharField(max_length=100, null=True)),
+                ("request_hash", models.CharField(blank=True, max_length=32)),
+                ("terms", guardrails_site.fields.DocumentField("brokers.protocol.Terms")),
+                ("symbol", models.CharField(max_length=45)),
+                ("underlying", models.CharField(max_length=45)),
+                ("fingerprint", models.CharField(max_length=140)),
+                ("strategy", models.CharField(blank=True, max_length=60)),
+                ("effect", models.CharField(max_length=5)),
+                ("unit_value", guardrails_site.fields.AmountField()),
+                ("day", models.DateField(verbose_name="trading day")),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("held", "held"),
+                            ("authorized", "authorized"),
+                            ("submitting", "submitting"),
+                            ("working", "working"),
+                            ("partially_filled", "partially_filled"),
+                            ("filled", "filled"),
+                            ("canceled", "canceled"),
+                            ("rejected", "rejected"),
+                            ("expired", "expired"),
+                            ("unknown", "unknown"),
+                            ("shadow", "shadow"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("live", models.BooleanField()),
+                ("cleared", models.BooleanField()),
+                ("note", models.CharField(blank=True, max_length=500)),
+                ("created_at", models.DateTimeField(verbose_name="time")),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("cancel_requested_at", models.DateTimeField(null=True)),
+                ("cancel_sent_at", models.DateTimeField(null=True)),
+                ("wire_id", models.CharField(max_length=100, null=True)),
+                ("reported_id", models.CharField(blank=True, max_length=100)),
+                ("broker_order_id", models.CharField(max_length=100, null=True)),
+                ("broker_changed_at", models.DateTimeField(null=True)),
+                ("filled_size", guardrails_site.fields.AmountField(default=Decimal("0"))),
+                ("filled_cost", guardrails_site.fields.AmountField(default=Decimal("0"))),
+                ("fees", guardrails_site.fields.AmountField(default=Decimal("0"))),
+                ("filled_at", models.DateTimeField(null=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="access.agent",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Entry",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("opening", "Opening"),
+                            ("fill", "Fill"),
+                            ("adjustment", "Adjustment"),
+                            ("transfer", "Transfer"),
+                            ("fee", "Fee"),
+                            ("income", "Income"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("identity", models.CharField(max_length=200)),
+                ("strategy", models.CharField(blank=True, max_length=60)),
+                (
+                    "instrument",
+                    guardrails_site.fields.DocumentField(
+                        "brokers.instruments.Instrument", null=True
+                    ),
+                ),
+                ("size", guardrails_site.fields.AmountField(default=Decimal("0"))),
+                ("cost", guardrails_site.fields.AmountField(default=Decimal("0"))),
+                ("cash", guardrails_site.fields.AmountField(default=Decimal("0"))),
+                ("note", models.CharField(blank=True, max_length=500)),
+                ("booked_at", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="access.agent",
+                    ),
+                ),
+                (
+                    "order",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="entries",
+                        to="orders.order",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "entries",
+            },
+        ),
+        migrations.CreateModel(
+            name="CloseOut",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("symbol", models.CharField(max_length=45)),
+                ("started_at", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, to="brokers.account"
+                    ),
+                ),
+                ("stops", models.ManyToManyField(related_name="+", to="orders.order")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "account",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="grants",
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="grants",
+                        to="access.agent",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("agent", "account"), name="one_grant")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Halt",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("suspension", models.BooleanField(default=False)),
+                ("reason", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("created_by", models.CharField(max_length=170)),
+                ("lifted_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="access.agent",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [models.Index(fields=["lifted_at"], name="halt_lifted")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Incident",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("drift", "Position drift"),
+                            ("unknown_order", "Unknown order"),
+                            ("reconcile_failed", "Reconcile failed"),
+                            ("selftest_failed", "Self-test failed"),
+                            ("unpriced", "Position without a price"),
+                            ("unauthorized_order", "Unauthorized order"),
+                            ("report_not_found", "Reported order not found"),
+                            ("rejections", "Broker rejections"),
+                            ("cancel_failed", "Cancel not confirmed"),
+                            ("close_failed", "Close failed"),
+                            ("close_canceled", "Resting close cancelled"),
+                            ("loss_limit", "Loss limit reached"),
+                            ("agent_stopped", "Agent stopped"),
+                            ("control_failed", "Control failed"),
+                            ("concern", "Agent's concern"),
+                        ],
+                        max_length=30,
+                    ),
+                ),
+                ("subject", models.CharField(blank=True, max_length=170)),
+                ("key", models.CharField(db_index=True, max_length=240)),
+                (
+                    "severity",
+                    models.CharField(
+                        choices=[("warning", "Warning"), ("critical", "Critical")], max_length=10
+                    ),
+                ),
+                ("title", models.CharField(max_length=300)),
+                ("detail", models.TextField(blank=True)),
+                ("opened_at", models.DateTimeField(verbose_name="opened")),
+                (
+                    "resolved_at",
+                    models.DateTimeField(blank=True, null=True, verbose_name="resolved"),
+                ),
+                ("resolved_by", models.CharField(blank=True, max_length=170)),
+                ("resolution", models.TextField(blank=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("resolved_at", None)),
+                        fields=("key",),
+                        name="one_open_incident",
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Listing",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("symbol", models.CharField(max_length=45)),
+                ("listed", guardrails_site.fields.DocumentField("orders.models.ledger.Listed")),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("account", "symbol"), name="one_listing")
+                ],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="order",
+            index=models.Index(
+                condition=models.Q(("live", True)),
+                fields=["account", "symbol", "fingerprint"],
+                name="order_live",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="order",
+            index=models.Index(
+                condition=models.Q(("filled_at__isnull", False)),
+                fields=["account", "filled_at"],
+                name="order_filled",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="order",
+            index=models.Index(fields=["account", "effect", "created_at"], name="order_recent"),
+        ),
+        migrations.AddIndex(
+            model_name="order",
+            index=models.Index(fields=["wire_id"], name="order_wire_id"),
+        ),
+        migrations.AddIndex(
+            model_name="order",
+            index=models.Index(fields=["agent", "id"], name="order_by_agent"),
+        ),
+        migrations.AddConstraint(
+            model_name="order",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("client_order_id__isnull", False)),
+                fields=("agent", "client_order_id"),
+                name="one_order_per_client_id",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="order",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("broker_order_id__isnull", False)),
+                fields=("account", "broker_order_id"),
+                name="one_order_per_broker_id",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(fields=["account", "booked_at"], name="entry_recent"),
+        ),
+        migrations.AddConstraint(
+            model_name="entry",
+            constraint=models.UniqueConstraint(fields=("account", "identity"), name="booked_once"),
+        ),
+    ]

@@ -1,0 +1,79 @@
+from datetime import datetime
+from decimal import Decimal
+
+from django.db import models
+
+from brokers.instruments import Instrument
+from brokers.models import Account
+from brokers.quotes import Quote
+from guardrails_site.access.models import Agent
+from guardrails_site.amounts import ZERO
+from guardrails_site.fields import AmountField, DocumentField
+from guardrails_site.values import Value
+from orders.ledger.book import Book, Owner
+from orders.models.order import Order
+
+
+class StoredBook(models.Model):
+    account = models.OneToOneField(
+        Account, on_delete=models.PROTECT, primary_key=True, related_name="stored_book"
+    )
+    book = DocumentField[Book]("orders.ledger.book.Book")
+
+
+class EntryKind(models.TextChoices):
+    OPENING = "opening"
+    FILL = "fill"
+    ADJUSTMENT = "adjustment"
+    TRANSFER = "transfer"
+    FEE = "fee"
+    INCOME = "income"
+
+
+class Entry(models.Model):
+    """One change to a position or to cash. Never edited: a correction is another entry."""
+
+    account = models.ForeignKey(Account, on_delete=models.PROTECT, db_index=False)
+    kind = models.CharField(max_length=20, choices=EntryKind.choices)
+    # The same event gives the same identity, however often and by whatever route it is reported.
+    identity = models.CharField(max_length=200)
+    order = models.ForeignKey(Order, on_delete=models.PROTECT, null=True, related_name="entries")
+    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, null=True, db_index=False)
+    strategy = models.CharField(max_length=60, blank=True)
+    instrument = DocumentField[Instrument | None]("brokers.instruments.Instrument", null=True)
+    # Negative for a sale. The cost is size times price.
+    size = AmountField[Decimal](default=ZERO)
+    cost = AmountField[Decimal](default=ZERO)
+    # Any other cash that came in, or if negative went out.
+    cash = AmountField[Decimal](default=ZERO)
+    note = models.CharField(max_length=500, blank=True)
+    booked_at = models.DateTimeField()
+
+    class Meta:
+        verbose_name_plural = "entries"
+        constraints = [models.UniqueConstraint(fields=["account", "identity"], name="booked_once")]
+        indexes = [models.Index(fields=["account", "booked_at"], name="entry_recent")]
+
+    def apply_to(self, book: Book) -> None:
+        if self.instrument and self.size:
+            book.trade(self.instrument, self.size, self.cost, Owner(self.agent_id, self.strategy))
+        if self.cash and self.kind != EntryKind.TRANSFER:
+            book.earn(self.cash, self.strategy)
+
+
+class Listed(Value):
+    instrument: Instrument
+    resolved_at: datetime
+    quote: Quote | None = None
+    unchanged_since: datetime | None = None
+
+
+class Listing(models.Model):
+    """The broker's last word on a symbol, shared between processes. Safe to delete."""
+
+    account = models.ForeignKey(Account, on_delete=models.CASCADE, db_index=False)
+    symbol = models.CharField(max_length=45)
+    listed = DocumentField[Listed]("orders.models.ledger.Listed")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["account", "symbol"], name="one_listing")]

@@ -1,0 +1,140 @@
+from decimal import Decimal
+
+from django.db import models
+from django.db.models import Q
+
+from brokers.models import Account
+from brokers.protocol import Side, Terms
+from guardrails_site.access.models import Agent
+from guardrails_site.amounts import ZERO, plain
+from guardrails_site.fields import AmountField, DocumentField
+from orders.ledger.book import Claim, Owner
+from orders.states import State
+from policies.verdict import Effect
+
+
+def fingerprint(side: Side, size: Decimal, limit: Decimal | None, stop: Decimal | None) -> str:
+    """What makes two orders in one symbol the same order."""
+    return " ".join([side, *(plain(figure or ZERO) for figure in (size, limit, stop))])
+
+
+class Order(models.Model):
+    """Changed only through `Ledger`, which keeps the book and the audit log in step with it."""
+
+    id = models.CharField(primary_key=True, max_length=40)
+    account = models.ForeignKey(Account, on_delete=models.PROTECT, db_index=False)
+    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, null=True, db_index=False)
+    actor = models.CharField("sent by", max_length=170)
+    route = models.CharField(max_length=20)
+    decision_id = models.CharField(max_length=40, blank=True)
+    client_order_id = models.CharField(max_length=100, null=True)  # noqa: DJ001
+    request_hash = models.CharField(max_length=32, blank=True)
+
+    terms = DocumentField[Terms]("brokers.protocol.Terms")
+    # Copied from the terms, to be searched by.
+    symbol = models.CharField(max_length=45)
+    underlying = models.CharField(max_length=45)
+    fingerprint = models.CharField(max_length=140)
+
+    strategy = models.CharField(max_length=60, blank=True)
+    effect = models.CharField(max_length=5)
+    unit_value = AmountField[Decimal]()
+    day = models.DateField("trading day")
+
+    state = models.CharField(max_length=20, choices=[(s.value, s.value) for s in State])
+    live = models.BooleanField()
+    # Whether the gate ever let it go to the broker. A held or shadow order has not been.
+    cleared = models.BooleanField()
+    note = models.CharField(max_length=500, blank=True)
+    created_at = models.DateTimeField("time")
+    # When a held, shadow or authorized order lapses, or a submitting one becomes unknown.
+    expires_at = models.DateTimeField(null=True)
+    cancel_requested_at = models.DateTimeField(null=True)
+    cancel_sent_at = models.DateTimeField(null=True)
+
+    wire_id = models.CharField(max_length=100, null=True)  # noqa: DJ001
+    # What the caller of /authorize says its order is. Only the broker's record confirms it.
+    reported_id = models.CharField(max_length=100, blank=True)
+    broker_order_id = models.CharField(max_length=100, null=True)  # noqa: DJ001
+    broker_changed_at = models.DateTimeField(null=True)
+    filled_size = AmountField[Decimal](default=ZERO)
+    filled_cost = AmountField[Decimal](default=ZERO)
+    fees = AmountField[Decimal](default=ZERO)
+    filled_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["agent", "client_order_id"],
+                condition=Q(client_order_id__isnull=False),
+                name="one_order_per_client_id",
+            ),
+            models.UniqueConstraint(
+                fields=["account", "broker_order_id"],
+                condition=Q(broker_order_id__isnull=False),
+                name="one_order_per_broker_id",
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["account", "symbol", "fingerprint"],
+                condition=Q(live=True),
+                name="order_live",
+            ),
+            models.Index(
+                fields=["account", "filled_at"],
+                condition=Q(filled_at__isnull=False),
+                name="order_filled",
+            ),
+            models.Index(fields=["account", "effect", "created_at"], name="order_recent"),
+            models.Index(fields=["wire_id"], name="order_wire_id"),
+            models.Index(fields=["agent", "id"], name="order_by_agent"),
+        ]
+
+    def __str__(self) -> str:
+        return self.id
+
+    @property
+    def closes(self) -> bool:
+        return self.effect == Effect.CLOSE
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.agent_id, self.strategy)
+
+    @property
+    def remaining(self) -> Decimal:
+        """What may still trade."""
+        return max(self.terms.size - self.filled_size, ZERO) if self.live else ZERO
+
+    @property
+    def average_price(self) -> Decimal | None:
+        return round(self.filled_cost / self.filled_size, 10) if self.filled_size else None
+
+    def claim(self) -> Claim:
+        reserved = closing = spend = ZERO
+        if not self.closes:
+            reserved = self.remaining * self.unit_value
+            spend = reserved + self.filled_cost * self.terms.instrument.multiplier
+        elif self.state != State.HELD:
+            # A held close is judged again on release. Until then it must not bar a stop.
+            closing = self.remaining
+        return Claim(
+            instrument=self.terms.instrument,
+            owner=self.owner,
+            side=self.terms.side,
+            day=self.day,
+            reserved=reserved,
+            closing=closing,
+            spend=spend,
+            unknown=self.state == State.UNKNOWN,
+        )
+
+
+class CloseOut(models.Model):
+    """A full close that has cancelled stops. The row outlives a crash, so they can be put back."""
+
+    account = models.ForeignKey(Account, on_delete=models.PROTECT)
+    symbol = models.CharField(max_length=45)
+    stops = models.ManyToManyField(Order, related_name="+")
+    started_at = models.DateTimeField()

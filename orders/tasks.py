@@ -1,0 +1,50 @@
+"""Celery's view of the jobs. Each account's run is its own task, so a slow one delays no other."""
+
+from typing import Any
+
+from celery.signals import worker_ready
+from django.db import close_old_connections
+
+from brokers.models import Account
+from guardrails_site.celery import app
+from orders.jobs.schedule import JOBS, run_job
+
+
+@app.task
+def run_for_every_account(*, job: str) -> None:
+    try:
+        for account_id in Account.objects.values_list("pk", flat=True):
+            arguments = {"job": job, "account_id": account_id}
+            run_for_account.apply_async(kwargs=arguments, expires=_lifetime(job))
+    finally:
+        close_old_connections()
+
+
+@app.task
+def run_for_account(*, job: str, account_id: int) -> None:
+    try:
+        run_job(job, Account.objects.get(pk=account_id))
+    finally:
+        close_old_connections()
+
+
+@worker_ready.connect
+def run_everything_at_start(**_: Any) -> None:
+    for job in JOBS:
+        run_for_every_account.apply_async(kwargs={"job": job}, expires=_lifetime(job))
+
+
+def _lifetime(job: str) -> float:
+    # By then the next reminder is on its way, and a backlog would only hammer the broker.
+    return max(JOBS[job].every.total_seconds(), 5)
+
+
+app.conf.beat_schedule = {
+    name: {
+        "task": run_for_every_account.name,
+        "schedule": job.every,
+        "kwargs": {"job": name},
+        "options": {"expires": _lifetime(name)},
+    }
+    for name, job in JOBS.items()
+}

@@ -1,0 +1,230 @@
+"""The one path of every order, whoever sends it."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from django.db import IntegrityError
+
+from brokers.models import Account
+from brokers.protocol import Broker, Terms
+from brokers.venues import connect
+from guardrails_site.ids import new_id
+from orders import sql
+from orders.incidents import open_incident
+from orders.ledger.cancels import request_cancel
+from orders.ledger.halts import count_block
+from orders.ledger.ledger import Ledger, open_ledger
+from orders.ledger.marks import latch_loss_limits, mark_positions
+from orders.models import IncidentKind, Order, Severity
+from orders.models.order import fingerprint
+from orders.states import State
+from orders.usecases.answers import Answer, IdReused, answer_again, request_hash
+from orders.usecases.facts import gather_facts
+from orders.usecases.market import Prices, fetch_prices, reconcile_before_entry
+from orders.usecases.send import send_order
+from policies.decisions import Requester, Route, record_decision
+from policies.evaluate import evaluate
+from policies.facts import Facts
+from policies.guards.case import effect_of
+from policies.intent import Intent
+from policies.trading_day import day_end
+from policies.verdict import Effect, Outcome, Verdict
+
+HELD_FOR = timedelta(minutes=15)
+# Longer than any call to a broker takes. After it, a submitting order is unknown.
+ANSWER_AWAITED_FOR = timedelta(seconds=30)
+
+
+@dataclass(frozen=True)
+class Request:
+    account: Account
+    by: Requester
+    intent: Intent
+    route: Route
+    # Review has been dealt with. Every other control still runs.
+    reviewed: bool = False
+    # Judge a close as if the resting closes in its symbol were gone.
+    replaces_closes: bool = False
+    # The held order that is being judged again, which must not count against itself.
+    held_order_id: str = ""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    facts: Facts
+    verdict: Verdict
+
+
+def submit_order(request: Request, hint: sql.Snapshot | None = None) -> Answer:
+    """Decide, record and reserve; then, unless the caller places it, send.
+
+    `hint` saves a read if the caller has already looked at the book. Raises IdReused.
+    """
+    broker = connect(request.account)
+    prices = prepare(request, broker, hint)
+    try:
+        with open_ledger(request.account) as ledger:
+            history = look_back(ledger, request, prices)
+            if history.earlier_order and request.route is not Route.PREVIEW:
+                order_id = history.earlier_order
+                return answer_again(ledger, order_id, request.by, request.intent, request.route)
+            judgement = judge(ledger, request, broker, prices, history)
+            answer = record(ledger, request, broker, judgement)
+    except IntegrityError as error:
+        # The same id, sent for another account at the same moment.
+        if "client_" in str(error):
+            raise IdReused from error
+        raise
+    if answer.order and answer.order.state == State.SUBMITTING:
+        return replace(answer, order=send_order(answer.order, broker, ledger.rules))
+    return answer
+
+
+def prepare(request: Request, broker: Broker, hint: sql.Snapshot | None = None) -> Prices:
+    """Every call to the broker that a decision needs. None may be made under the lock."""
+    symbol = request.intent.lead_symbol
+    hint = hint or sql.snapshot(request.account, symbol)
+    if effect_of(request.intent.side, hint.book.position(symbol)) is Effect.OPEN:
+        reconcile_before_entry(request.account, hint)
+    return fetch_prices(request.account, broker, symbol, hint)
+
+
+def look_back(
+    ledger: Ledger, request: Request, prices: Prices, size: Decimal | None = None
+) -> sql.History:
+    intent, agent = request.intent, request.by.agent
+    size = size or intent.size
+    return sql.history(
+        ledger.account,
+        agent_id=agent.pk if agent else None,
+        policy=ledger.rules,
+        now=ledger.now,
+        symbol=intent.lead_symbol,
+        underlying=prices.listed.instrument.underlying if prices.listed else "",
+        fingerprint=fingerprint(intent.side, size, intent.limit_price, intent.stop_price),
+        size=size,
+        client_order_id=intent.client_order_id,
+        itself=request.held_order_id,
+    )
+
+
+def judge(
+    ledger: Ledger, request: Request, broker: Broker, prices: Prices, history: sql.History
+) -> Judgement:
+    if prices.listed and prices.listed.quote:
+        # So that a position which this order opens has a price from its first moment.
+        instrument = ledger.book.holding(prices.listed.instrument).instrument
+        mark_positions(ledger, broker, {instrument.symbol: prices.listed.quote})
+    mark_positions(ledger, broker, prices.quotes)
+    latch_loss_limits(ledger)
+    facts = gather_facts(
+        ledger,
+        broker=broker,
+        by=request.by,
+        prices=prices,
+        history=history,
+        strategy=request.intent.strategy or "",
+        intent=request.intent,
+        reviewed=request.reviewed,
+        replaces_closes=request.replaces_closes,
+    )
+    verdict = evaluate(request.intent, facts, ledger.policy)
+    # A loop that is resized each time repeats the smaller order.
+    if verdict.resized_to and (twin := look_back(ledger, request, prices, verdict.resized_to).twin):
+        recent = facts.recent.model_copy(update={"twins": (*facts.recent.twins, twin)})
+        facts = facts.model_copy(update={"recent": recent})
+        verdict = evaluate(request.intent, facts, ledger.policy)
+    for control in verdict.crashed:
+        title = f"The control {control} crashed, and blocks the opens that it fails on"
+        kind = IncidentKind.CONTROL_FAILED
+        open_incident(ledger.account, kind, control, title=title, severity=Severity.CRITICAL)
+    return Judgement(facts, verdict)
+
+
+def record(
+    ledger: Ledger, request: Request, broker: Broker, judgement: Judgement, *, reserve: bool = True
+) -> Answer:
+    """Store the decision and, if it leads to one, the order."""
+    verdict, agent = judgement.verdict, request.by.agent
+    for_real = request.route is not Route.PREVIEW
+    order = _new_order(ledger, request, broker, judgement) if for_real and reserve else None
+    evidence = {"intent": request.intent.document(), "facts": judgement.facts.document()}
+    if order:
+        evidence["order"] = {"state": str(order.state), "wire_id": order.wire_id}
+    decision = record_decision(
+        account=ledger.account,
+        by=request.by,
+        route=request.route,
+        verdict=verdict,
+        evidence=evidence,
+        symbol=request.intent.lead_symbol,
+        policy_version=ledger.policy_version,
+        order_id=order.id if order else request.held_order_id,
+    )
+    if order:
+        if order.state == State.HELD and order.closes:
+            _withdraw_held_closes(ledger, order)
+        order.decision_id = decision.id
+        ledger.add(order)
+    stopped = judgement.facts.standing.suspended or request.reviewed
+    if for_real and agent and verdict.finding is Outcome.BLOCKED and not stopped:
+        count_block(ledger, agent)
+    return Answer(verdict, decision.id, ledger.policy_version, request.intent, order)
+
+
+def cleared_state(ledger: Ledger, route: str) -> tuple[State, datetime]:
+    """The state of an order that may now go to the broker, and when that state runs out."""
+    if route == Route.AUTHORIZE:
+        return State.AUTHORIZED, ledger.now + ledger.rules.authorization.lifetime
+    return State.SUBMITTING, ledger.now + ANSWER_AWAITED_FOR
+
+
+def _new_order(
+    ledger: Ledger, request: Request, broker: Broker, judgement: Judgement
+) -> Order | None:
+    intent, verdict, market = request.intent, judgement.verdict, judgement.facts.market
+    if market is None or verdict.finding is Outcome.BLOCKED:
+        return None
+    if verdict.shadow:
+        state, expires_at = State.SHADOW, day_end(ledger.today, ledger.rules.sessions)
+    elif verdict.finding is Outcome.REVIEW:
+        state, expires_at = State.HELD, ledger.now + HELD_FOR
+    else:
+        state, expires_at = cleared_state(ledger, request.route)
+    order_id = new_id("ord")
+    return Order(
+        id=order_id,
+        agent=request.by.agent,
+        actor=request.by.actor,
+        route=request.route,
+        client_order_id=intent.client_order_id,
+        request_hash=request_hash(ledger.account, intent, request.route)
+        if intent.client_order_id
+        else "",
+        terms=Terms(
+            instrument=market.instrument,
+            side=intent.side,
+            size=verdict.resized_to or intent.size,
+            order_type=intent.order_type,
+            limit_price=intent.limit_price,
+            stop_price=intent.stop_price,
+            time_in_force=intent.time_in_force,
+            leverage=intent.leverage,
+        ),
+        strategy=intent.strategy or "",
+        effect=verdict.effect,
+        unit_value=verdict.unit_value,
+        state=state,
+        cleared=verdict.outcome is Outcome.ALLOWED,
+        expires_at=expires_at,
+        wire_id=broker.wire_id(order_id),
+    )
+
+
+def _withdraw_held_closes(ledger: Ledger, newer: Order) -> None:
+    """Held closes reserve nothing, so without this a loop could bury the reviewers in them."""
+    symbol = newer.terms.instrument.symbol
+    for held in ledger.live_orders(symbol=symbol, state=State.HELD, agent=newer.agent):
+        if held.closes:
+            request_cancel(ledger, held, f"Replaced by {newer.id}.")

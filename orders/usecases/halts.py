@@ -1,0 +1,64 @@
+"""The kill switch. A halt is committed first, so it holds whatever fails afterwards."""
+
+import logging
+
+from brokers.models import Account
+from brokers.venues import connect
+from guardrails_site import clock
+from guardrails_site.access.models import Agent, Person
+from guardrails_site.audit import chain
+from guardrails_site.errors import Refused
+from guardrails_site.locks import locked
+from orders.incidents import chain_of, open_incident, resolve_incident
+from orders.ledger.cancels import cancel_barred_opens
+from orders.ledger.halts import store_halt
+from orders.ledger.ledger import open_ledger
+from orders.models import Halt, Incident, IncidentKind
+from orders.usecases.cancel import send_cancels
+
+logger = logging.getLogger(__name__)
+
+
+def halt_opens(
+    *, actor: str, reason: str, account: Account | None = None, agent: Agent | None = None
+) -> Halt:
+    """For an agent, for an account or, with neither, for everything. Cancels working opens."""
+    halt = store_halt(
+        log=chain_of(account), account=account, agent=agent, reason=reason, actor=actor
+    )
+    for covered in covered_accounts(halt):
+        try:
+            with open_ledger(covered) as ledger:
+                cancel_barred_opens(ledger)
+            send_cancels(covered, connect(covered))
+        except Exception:
+            # Order sync makes the same cancels, and the other accounts must not wait for it.
+            logger.exception("The halt holds, but cancelling on %s failed.", covered)
+    return halt
+
+
+def halt_own_opens(*, agent: Agent, reason: str) -> Halt:
+    halt = halt_opens(actor=agent.actor, reason=reason, agent=agent)
+    title = f"The agent {agent} halted itself"
+    detail = f"Its own words: {reason}"
+    open_incident(None, IncidentKind.AGENT_STOPPED, agent.actor, title=title, detail=detail)
+    return halt
+
+
+def resume_opens(*, halt: Halt, by: Person, reason: str) -> None:
+    if not reason.strip():
+        raise Refused("Give a reason for resuming.")
+    log, subject = chain_of(halt.account), halt.agent.actor if halt.agent else ""
+    with locked(log):
+        if not Halt.objects.filter(pk=halt.pk, lifted_at=None).update(lifted_at=clock.now()):
+            raise Refused("This halt has already been lifted.")
+        data = {"halt": halt.pk, "scope": halt.scope, "reason": reason}
+        chain.append(log, "halt.lifted", actor=by.actor, subject=subject, data=data)
+    if halt.agent and not Halt.objects.filter(agent=halt.agent, lifted_at=None).exists():
+        kind = IncidentKind.AGENT_STOPPED
+        for incident in list(Incident.objects.filter(kind=kind, subject=subject, resolved_at=None)):
+            resolve_incident(incident.account, kind, subject, resolution=reason, actor=by.actor)
+
+
+def covered_accounts(halt: Halt) -> list[Account]:
+    return [halt.account] if halt.account else list(Account.objects.order_by("pk"))

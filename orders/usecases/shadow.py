@@ -1,0 +1,27 @@
+"""Takes an account into or out of shadow mode."""
+
+from brokers.models import Account
+from guardrails_site.errors import Refused
+from orders.ledger.cancels import request_cancel
+from orders.ledger.ledger import Ledger, open_ledger
+from orders.states import State
+from policies.versions import check_fits
+
+
+def set_shadow_mode(*, account: Account, shadow: bool, actor: str) -> None:
+    with open_ledger(account) as ledger:
+        if not shadow:
+            if ledger.policy is None:
+                raise Refused("An account needs a policy before it can trade.")
+            check_fits(ledger.policy, paper=account.paper, shadow=False)
+        switch_mode(ledger, shadow=shadow, actor=actor)
+
+
+def switch_mode(ledger: Ledger, *, shadow: bool, actor: str) -> None:
+    if shadow == ledger.shadow:
+        return
+    ledger.account.shadow = ledger.shadow = shadow
+    ledger.account.save(update_fields=["shadow"])
+    ledger.record("account.mode_changed", {"shadow": shadow}, actor=actor)
+    for order in ledger.live_orders(state__in=[State.SHADOW, State.HELD]):
+        request_cancel(ledger, order, "The account's mode changed.", actor=actor)

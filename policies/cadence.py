@@ -1,0 +1,9 @@
+"""How often each job runs. A policy may not ask for fresher data than its job can give."""
+
+from datetime import timedelta
+
+SYNC_ORDERS = timedelta(seconds=2)
+LOSS_WATCH = timedelta(seconds=5)
+RECONCILE = timedelta(seconds=20)
+SELFTEST = timedelta(minutes=5)
+SELFTEST_AFTER_FAILURE = timedelta(seconds=30)

@@ -1,0 +1,102 @@
+"""Stores decisions, and decides stored ones again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from brokers.models import Account
+from guardrails_site.access.models import Agent, Person
+from guardrails_site.audit import chain
+from guardrails_site.ids import new_id
+from guardrails_site.locks import locked
+from policies.evaluate import RULES_VERSION, evaluate
+from policies.facts import Facts, Sender
+from policies.intent import Intent
+from policies.models import Decision, PolicyVersion
+from policies.verdict import Verdict
+
+
+class Route(StrEnum):
+    """How an order reached the gate."""
+
+    ORDERS = "orders"
+    AUTHORIZE = "authorize"
+    PREVIEW = "preview"
+    CLOSE = "close"
+    # Found at the broker, never decided.
+    OUTSIDE = "outside"
+
+
+@dataclass(frozen=True)
+class Requester:
+    """Who sends an order. With neither an agent nor a person, it is the server itself."""
+
+    agent: Agent | None = None
+    person: Person | None = None
+    # The server sends it, and it becomes the agent's order.
+    on_its_behalf: bool = False
+
+    @property
+    def sender(self) -> Sender:
+        if self.person:
+            return Sender.PERSON
+        return Sender.AGENT if self.agent and not self.on_its_behalf else Sender.SERVER
+
+    @property
+    def actor(self) -> str:
+        who = self.person or self.agent
+        return who.actor if who and self.sender is not Sender.SERVER else chain.SERVER
+
+
+def record_decision(
+    *,
+    account: Account | None,
+    by: Requester,
+    route: Route,
+    verdict: Verdict,
+    evidence: dict[str, Any],
+    symbol: str = "",
+    policy_version: int | None = None,
+    order_id: str | None = None,
+) -> Decision:
+    """`evidence` is the intent and the facts, or a request that never became an intent."""
+    decision_id = new_id("dec")
+    name = account.chain if account else chain.INSTALLATION
+    data = {
+        "decision": decision_id,
+        "route": route.value,
+        "outcome": verdict.outcome.value,
+        "policy_version": policy_version,
+        "rules_version": RULES_VERSION,
+        "verdict": verdict.document(),
+        **evidence,
+    }
+    with locked(name):
+        event = chain.append(name, "decision", actor=by.actor, subject=order_id or "", data=data)
+        return Decision.objects.create(
+            id=decision_id,
+            event=event,
+            account=account,
+            agent=by.agent,
+            at=event.at,
+            route=route,
+            symbol=symbol,
+            outcome=verdict.outcome,
+            reason_codes=" ".join(verdict.codes),
+            policy_version=policy_version,
+        )
+
+
+def replay_decisions() -> Iterator[tuple[Decision, Verdict]]:
+    """Each decision that the controls made, with what they make of its stored facts now."""
+    policies = {(v.account_id, v.number): v.policy for v in PolicyVersion.objects.all()}
+    for decision in Decision.objects.select_related("event").order_by("pk").iterator():
+        data = decision.event.data
+        if "facts" in data:
+            policy = policies.get((decision.account_id or 0, data["policy_version"]))
+            intent, facts = (
+                Intent.model_validate(data["intent"]),
+                Facts.model_validate(data["facts"]),
+            )
+            yield decision, evaluate(intent, facts, policy)

@@ -1,0 +1,192 @@
+"""The decision: a pure function of an intent, the facts and a policy."""
+
+import logging
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from guardrails_site.amounts import ZERO, floor_to, plain
+from policies import guards
+from policies.facts import Facts
+from policies.guards.case import Case, Limit, WrongSize, effect_of
+from policies.guards.review import liquidation_unit_value
+from policies.intent import Intent
+from policies.policy import FALLBACK, Policy
+from policies.reasons import Reason
+from policies.verdict import Denial, Effect, Outcome, Verdict
+
+logger = logging.getLogger(__name__)
+
+# Raise this with any change that can alter a verdict. Each decision records it.
+RULES_VERSION = 1
+
+NO_POLICY = Denial(
+    code=Reason.NO_POLICY, message="This account has no policy in force. A person must set one."
+)
+_SHADOW = Denial(
+    code=Reason.SHADOW_MODE,
+    message="The account is in shadow mode, so nothing is traded. Do not place this order.",
+)
+
+
+@dataclass
+class _Tally:
+    """What the controls found about one order."""
+
+    reasons: list[Denial] = field(default_factory=list)
+    usage: dict[str, tuple[Decimal, Decimal]] = field(default_factory=dict)
+    crashed: list[str] = field(default_factory=list)
+    max_size: Decimal | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        if any(reason.code is not Reason.REVIEW_REQUIRED for reason in self.reasons):
+            return Outcome.BLOCKED
+        return Outcome.REVIEW if self.reasons else Outcome.ALLOWED
+
+    def deny(self, denial: Denial) -> None:
+        self.reasons.append(denial)
+        self.max_size = ZERO
+
+    def apply(self, limit: Limit, case: Case) -> None:
+        total = limit.used + case.intent.size * limit.per_unit
+        if total >= self.usage.get(limit.setting, (total,))[0]:
+            self.usage[limit.setting] = (total, limit.limit)
+        if limit.per_unit:
+            lot = case.instrument.lot
+            fits = max(limit.limit - limit.used, ZERO) // (limit.per_unit * lot) * lot
+            self.max_size = fits if self.max_size is None else min(self.max_size, fits)
+        if total > limit.limit:
+            self.reasons.append(
+                Denial(
+                    code=limit.code,
+                    message=limit.explain(total),
+                    limit=limit.limit,
+                    observed=total,
+                    retry_at=limit.retry_at,
+                )
+            )
+
+
+def evaluate(intent: Intent, facts: Facts, policy: Policy | None) -> Verdict:
+    """Run every control and report every failure."""
+    effect = effect_of(intent.side, facts.position.size)
+    if facts.market is None:
+        return refusal(_unknown_instrument(intent, facts), effect, shadow=facts.standing.shadow)
+
+    case = Case(intent, facts, policy or FALLBACK, facts.market)
+    tally = _run_controls(case)
+    if policy is None and effect is Effect.OPEN:
+        tally.deny(NO_POLICY)
+    if tally.max_size and tally.reasons and not _passes(case, tally.max_size):
+        # Such as when the most that the caps allow is under the venue's minimum.
+        tally.max_size = ZERO
+
+    resizable = intent.allow_resize and tally.outcome is Outcome.BLOCKED
+    resized_to = _resize(case, tally) if resizable else None
+    finding = Outcome.ALLOWED if resized_to else tally.outcome
+
+    shadow = facts.standing.shadow
+    return Verdict(
+        finding=finding,
+        shadow=shadow,
+        effect=effect,
+        reasons=(_SHADOW, *tally.reasons) if shadow else tuple(tally.reasons),
+        message=_message(case, tally, finding, resized_to),
+        max_size=tally.max_size,
+        resized_to=resized_to,
+        unit_value=liquidation_unit_value(case) if case.closes else case.unit_value,
+        usage=tally.usage,
+        crashed=tuple(tally.crashed),
+    )
+
+
+def refusal(denial: Denial, effect: Effect, *, shadow: bool = False) -> Verdict:
+    """The verdict on a request that the controls cannot even look at."""
+    return Verdict(
+        finding=Outcome.BLOCKED,
+        shadow=shadow,
+        effect=effect,
+        reasons=(_SHADOW, denial) if shadow else (denial,),
+        message=f"Blocked: {denial.message}",
+        max_size=ZERO,
+    )
+
+
+def _run_controls(case: Case) -> _Tally:
+    tally, closes = _Tally(), case.closes
+    for control in guards.CONTROLS:
+        if closes and not control.judges_closes:
+            continue
+        try:
+            for finding in control.check(case):
+                if isinstance(finding, Limit):
+                    tally.apply(finding, case)
+                elif isinstance(finding, WrongSize):
+                    tally.reasons.append(finding.denial)
+                else:
+                    tally.deny(finding)
+        except Exception:
+            logger.exception("The control %s crashed.", control.name)
+            tally.crashed.append(control.name)
+            if not closes or control.proves_close:
+                message = f"The control {control.name} crashed. The team has been told."
+                tally.deny(Denial(code=Reason.CONTROL_FAILED, message=message))
+    return tally
+
+
+def _resize(case: Case, tally: _Tally) -> Decimal | None:
+    size = floor_to(case.intent.size, case.instrument.lot)
+    if tally.max_size is not None:
+        size = min(size, tally.max_size)
+    if not size:
+        return None
+    smaller = _run_controls(_with_size(case, size))
+    if smaller.outcome is Outcome.ALLOWED:
+        tally.usage = smaller.usage
+        return size
+    for reason in smaller.reasons:
+        if reason.code is Reason.DUPLICATE_ORDER:
+            tally.deny(reason)
+    return None
+
+
+def _with_size(case: Case, size: Decimal) -> Case:
+    return Case(case.intent.model_copy(update={"size": size}), case.facts, case.policy, case.market)
+
+
+def _passes(case: Case, size: Decimal) -> bool:
+    reasons = _run_controls(_with_size(case, size)).reasons
+    # Twins are looked up only for a size that may be sent, so they cannot bound max_size.
+    return all(reason.code is Reason.DUPLICATE_ORDER for reason in reasons)
+
+
+def _unknown_instrument(intent: Intent, facts: Facts) -> Denial:
+    if facts.lookup_failed:
+        message = f"The broker could not be asked about {intent.lead_symbol}. Try again shortly."
+    else:
+        message = f"The broker does not list {intent.lead_symbol}. Check the symbol."
+    return Denial(code=Reason.UNKNOWN_INSTRUMENT, message=message)
+
+
+def _message(case: Case, tally: _Tally, finding: Outcome, resized_to: Decimal | None) -> str:
+    intent = case.intent
+    order = f"{intent.side} {plain(resized_to or intent.size)} {case.instrument.symbol}"
+    # A review is beside the point when the order is blocked anyway.
+    told = [r for r in tally.reasons if r.code is not Reason.REVIEW_REQUIRED] or tally.reasons
+    why = " ".join(reason.message for reason in told)
+    if resized_to:
+        text = f"Allowed at a smaller size: {order}. {why}"
+    elif finding is Outcome.ALLOWED:
+        text = f"Allowed: {order}."
+    else:
+        text = f"{'Held for review' if finding is Outcome.REVIEW else 'Blocked'}: {why}"
+        if tally.max_size and tally.max_size < intent.size:
+            at_once = (
+                " without a review"
+                if len(told) < len(tally.reasons) or finding is Outcome.REVIEW
+                else ""
+            )
+            text += f" The most you can {intent.side}{at_once} is {plain(tally.max_size)}."
+    if case.facts.standing.shadow:
+        return f"{_SHADOW.message} Otherwise the answer would be: {text}"
+    return text

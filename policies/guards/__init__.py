@@ -1,0 +1,73 @@
+"""Every control, in the order that its reasons are reported."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from policies.facts import Facts
+from policies.guards import account, caps, loss, mandate, market, pace, position, review
+from policies.guards.case import Case, Findings
+from policies.policy import Policy
+from policies.verdict import Denial
+
+AccountGuard = Callable[[Facts, Policy], Iterator[Denial]]
+
+
+@dataclass(frozen=True)
+class Control:
+    name: str
+    check: Callable[[Case], Findings]
+    # A rule meant for entries must never trap an exit, so a control has to ask to see closes.
+    judges_closes: bool = False
+    # If this one crashes, the order is not known to be a true close.
+    proves_close: bool = False
+
+
+# These judge opens only, and need no order.
+ACCOUNT_GUARDS: tuple[AccountGuard, ...] = (
+    account.kill_switch,
+    account.suspension,
+    account.reconciled,
+    account.selftested,
+    account.no_drift,
+    account.no_unknown_orders,
+    account.positions_priced,
+    loss.daily_loss,
+)
+
+
+def _on_account(guard: AccountGuard) -> Control:
+    return Control(guard.__name__, lambda case: guard(case.facts, case.policy))
+
+
+def _on_opens(check: Callable[[Case], Findings]) -> Control:
+    return Control(check.__name__, check)
+
+
+def _on_all(check: Callable[[Case], Findings], *, proves_close: bool = False) -> Control:
+    return Control(check.__name__, check, judges_closes=True, proves_close=proves_close)
+
+
+CONTROLS: tuple[Control, ...] = (
+    *map(_on_account, ACCOUNT_GUARDS),
+    _on_all(market.supported),
+    _on_all(market.increments),
+    _on_opens(market.minimum_value),
+    _on_opens(market.login_lasts),
+    _on_opens(market.fresh_quote),
+    _on_opens(market.market_open),
+    _on_all(mandate.allowed_symbol),
+    _on_opens(mandate.allowed_asset_class),
+    _on_opens(mandate.allowed_strategy),
+    _on_opens(mandate.allowed_short),
+    _on_opens(position.agent_view),
+    _on_opens(position.honest_reduce_only),
+    _on_all(position.close_within_position, proves_close=True),
+    _on_all(pace.not_a_duplicate),
+    _on_all(market.price_collar),
+    _on_opens(caps.within_caps),
+    _on_opens(caps.within_leverage),
+    _on_opens(caps.within_cash),
+    _on_opens(pace.within_rate),
+    _on_opens(review.large_open),
+    _on_all(review.liquidation),
+)

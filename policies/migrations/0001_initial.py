@@ -1,0 +1,89 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+import guardrails_site.clock
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("access", "0001_initial"),
+        ("audit", "0001_initial"),
+        ("brokers", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Decision",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("at", models.DateTimeField(verbose_name="time")),
+                ("route", models.CharField(max_length=20)),
+                ("symbol", models.CharField(blank=True, max_length=45)),
+                ("outcome", models.CharField(max_length=10)),
+                ("reason_codes", models.TextField(blank=True)),
+                ("policy_version", models.PositiveIntegerField(null=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="access.agent",
+                    ),
+                ),
+                (
+                    "event",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="audit.event",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [models.Index(fields=["account", "at"], name="decision_by_time")],
+            },
+        ),
+        migrations.CreateModel(
+            name="PolicyVersion",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("number", models.PositiveIntegerField()),
+                ("document", models.TextField()),
+                ("created_at", models.DateTimeField(default=guardrails_site.clock.now)),
+                ("created_by", models.CharField(max_length=170)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="policies",
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("account", "number"), name="one_policy_per_number"
+                    )
+                ],
+            },
+        ),
+    ]

@@ -1,0 +1,64 @@
+from functools import lru_cache
+
+from django.db import models
+
+from brokers.models import Account
+from guardrails_site import clock
+from guardrails_site.access.models import Agent
+from guardrails_site.audit.models import Event
+from policies.policy import Policy
+from policies.verdict import Verdict
+
+
+@lru_cache(maxsize=256)
+def read_policy(document: str) -> Policy:
+    return Policy.model_validate_json(document)
+
+
+class PolicyVersion(models.Model):
+    """Never changed once stored. The account's highest number is in force."""
+
+    account = models.ForeignKey(Account, on_delete=models.PROTECT, related_name="policies")
+    number = models.PositiveIntegerField()
+    document = models.TextField()
+    created_at = models.DateTimeField(default=clock.now)
+    created_by = models.CharField(max_length=170)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["account", "number"], name="one_policy_per_number")
+        ]
+
+    def __str__(self) -> str:
+        return f"Version {self.number}"
+
+    @property
+    def policy(self) -> Policy:
+        return read_policy(self.document)
+
+
+class Decision(models.Model):
+    """An index to the audit event that holds a decision's intent, facts and verdict."""
+
+    id = models.CharField(primary_key=True, max_length=40)
+    event = models.ForeignKey(Event, on_delete=models.PROTECT, db_index=False, related_name="+")
+    # Empty when a malformed request did not say which of the agent's accounts it was for.
+    account = models.ForeignKey(Account, on_delete=models.PROTECT, null=True, db_index=False)
+    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, null=True, db_index=False)
+    at = models.DateTimeField("time")
+    route = models.CharField(max_length=20)
+    symbol = models.CharField(max_length=45, blank=True)
+    outcome = models.CharField(max_length=10)
+    # Separated by spaces.
+    reason_codes = models.TextField(blank=True)
+    policy_version = models.PositiveIntegerField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["account", "at"], name="decision_by_time")]
+
+    def __str__(self) -> str:
+        return self.id
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.model_validate(self.event.data["verdict"])

@@ -1,0 +1,166 @@
+"""A policy: one account's limits, as a typed document. docs/controls.md explains each setting."""
+
+from datetime import time, timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from brokers.instruments import AssetClass, read_symbol, underlying_of
+from guardrails_site.amounts import ONE, Amount, PositiveAmount
+from guardrails_site.values import Value
+from policies import cadence
+from policies.units import (
+    ClockTime,
+    Count,
+    Duration,
+    Money,
+    Name,
+    Percent,
+    Period,
+    Strategy,
+    Switch,
+    Symbol,
+    Zone,
+    duration_text,
+)
+
+ANY_SYMBOL = "*"
+
+
+def _read_symbols(value: object) -> tuple[str, ...]:
+    entries = [value] if value == ANY_SYMBOL else value
+    if not isinstance(entries, list | tuple) or not all(isinstance(e, str) for e in entries):
+        raise ValueError('must be a list of symbols, or "*" for any')
+    return tuple(entry if entry == ANY_SYMBOL else read_symbol(entry) for entry in entries)
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+class Mandate(Value):
+    symbols: Annotated[tuple[str, ...], BeforeValidator(_read_symbols)]
+    denied: tuple[Symbol, ...] = ()
+    asset_classes: tuple[Annotated[AssetClass, BeforeValidator(_lower)], ...]
+    strategies: tuple[Strategy, ...] | None = None
+    allow_short: Switch = False
+    max_leverage: PositiveAmount = ONE
+
+
+class Caps(Value):
+    base: Annotated[Literal["equity", "cash"], BeforeValidator(_lower)] = "equity"
+    order: Money | None = None
+    symbol: Money | None = None
+    strategy: Money | None = None
+    factor: Money | None = None
+    portfolio: Money | None = None
+    day: Money | None = None
+    week: Money | None = None
+    month: Money | None = None
+
+
+class Pace(Value):
+    count: Count
+    window: Period
+
+
+class Rate(Value):
+    duplicate_window: Duration = timedelta(seconds=60)
+    per_symbol: Pace | None = None
+    per_account: Pace | None = None
+    blocked_streak: Pace | None = None
+
+
+class Loss(Value):
+    daily: Money | None = None
+    strategy_daily: Money | None = None
+
+
+class Liquidation(Value):
+    share: Percent
+    window: Period
+
+
+class Review(Value):
+    above: Money | None = None
+    liquidation: Liquidation | None = None
+
+
+class Price(Value):
+    slippage: Percent = Decimal("0.005")
+    collar: Percent = Decimal("0.1")
+
+
+class Health(Value):
+    reconcile_max_age: Period = timedelta(minutes=30)
+    selftest_max_age: Period = timedelta(hours=20)
+    reconcile_before_entry: Duration | None = None
+    quote_max_age: Period = timedelta(seconds=20)
+    allow_delayed_quotes: Switch = False
+    require_expected_position: Switch = False
+    dust: Amount = Decimal(10)
+
+    @model_validator(mode="after")
+    def _jobs_can_keep_up(self) -> Self:
+        for setting, interval in (
+            ("reconcile_max_age", cadence.RECONCILE),
+            ("selftest_max_age", cadence.SELFTEST),
+        ):
+            if getattr(self, setting) <= interval:
+                raise ValueError(
+                    f"{setting} must be longer than {duration_text(interval)}, "
+                    "which is how often its job runs"
+                )
+        if self.dust < 0:
+            raise ValueError("dust must not be negative")
+        return self
+
+
+class Sessions(Value):
+    zone: Zone = "America/New_York"
+    day_starts: ClockTime = time(0)
+    extended_hours: Switch = False
+
+
+class Authorization(Value):
+    lifetime: Period = timedelta(seconds=60)
+
+
+class Policy(Value):
+    mandate: Mandate
+    caps: Caps = Caps()
+    factors: dict[Name, tuple[Symbol, ...]] = Field(default_factory=dict)
+    rate: Rate = Rate()
+    loss: Loss = Loss()
+    review: Review = Review()
+    price: Price = Price()
+    health: Health = Health()
+    sessions: Sessions = Sessions()
+    authorization: Authorization = Authorization()
+
+    @model_validator(mode="after")
+    def _strategies_are_listed(self) -> Self:
+        # Otherwise an agent would get a fresh allowance from each name that it invents.
+        if (self.caps.strategy or self.loss.strategy_daily) and not self.mandate.strategies:
+            raise ValueError("mandate.strategies is required by any per-strategy limit")
+        return self
+
+    @cached_property
+    def _factor_members(self) -> dict[str, frozenset[str]]:
+        return {name: frozenset(map(underlying_of, of)) for name, of in self.factors.items()}
+
+    def factors_of(self, underlying: str) -> dict[str, frozenset[str]]:
+        """Each factor that it belongs to, with the members. One in no factor is its own."""
+        found = {name: of for name, of in self._factor_members.items() if underlying in of}
+        return found or {underlying: frozenset({underlying})}
+
+    def missing_to_trade(self) -> list[str]:
+        """The settings that an account needs before it can leave shadow mode."""
+        needed = {"caps.order": self.caps.order, "loss.daily": self.loss.daily}
+        return [setting for setting, value in needed.items() if value is None]
+
+
+# With no policy in force every open is blocked, and closes are judged by these defaults.
+FALLBACK = Policy(mandate=Mandate(symbols=(ANY_SYMBOL,), asset_classes=tuple(AssetClass)))

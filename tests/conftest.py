@@ -1,0 +1,55 @@
+from contextlib import ExitStack
+
+import pytest
+
+from brokers.models import Account
+from guardrails_site import clock
+from guardrails_site.audit import tally
+from guardrails_site.audit.verify import verify_chains
+from orders.api import throttle
+from orders.ledger.rebuild import running_and_rebuilt
+from policies.decisions import replay_decisions
+from tests.support.gate import Gate, opening_state
+
+
+@pytest.fixture(autouse=True)
+def _fresh_counters(monkeypatch):
+    monkeypatch.setattr(throttle, "counts", throttle.Counts())
+    tally._counts.clear()
+
+
+@pytest.fixture
+def open_gate(db, request):
+    """Opens an account from a scenario's opening state, on a stopped clock.
+
+    Afterwards the book must agree with its entries, the log must verify, and every decision must
+    replay, unless the test is marked `tampers`.
+    """
+    with ExitStack() as stack:
+        gates = []
+
+        def open_one(name="main", **state):
+            scenario = opening_state(**state)
+            if not gates:
+                stack.enter_context(clock.stopped(scenario.now))
+            gates.append(Gate(scenario, name))
+            return gates[-1]
+
+        yield open_one
+        if not request.node.get_closest_marker("tampers"):
+            assert_records_agree()
+
+
+@pytest.fixture
+def gate(open_gate):
+    return open_gate()
+
+
+def assert_records_agree():
+    for account in Account.objects.all():
+        running, rebuilt = running_and_rebuilt(account)
+        assert running == rebuilt
+    assert [finding for finding in verify_chains() if finding.problem] == []
+    for decision, verdict in replay_decisions():
+        stored = decision.verdict
+        assert stored.crashed or verdict == stored
