@@ -19,7 +19,7 @@ lint: $(UV)
 
 # Pins new dependencies and keeps the other pins. To upgrade too: make lock ARGS=--upgrade
 lock: $(UV)
-	$(UV) lock
+	-$(UV) lock
 	sed '/^\[tool.uv\]$$/q' pyproject.toml > .tools/pyproject.toml
 	cp .tools/pyproject.toml pyproject.toml
 	$(UV) export --all-extras --no-hashes --no-header --no-annotate --no-emit-project $(ARGS) > .tools/pins

@@ -1,8 +1,11 @@
 """What can be traded. Everything about an instrument comes from the venue, never from an agent."""
 
 import re
+from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from enum import StrEnum
+from functools import lru_cache
 
 from pydantic import Field
 
@@ -29,11 +32,42 @@ _SHAPES = {
 _OCC_PADDING = re.compile(r" {1,5}(?=[0-9]{6}[CP][0-9]{8}$)")
 
 
+class Right(StrEnum):
+    CALL = "C"
+    PUT = "P"
+
+
+@dataclass(frozen=True)
+class Contract:
+    """An option's terms, which its OCC symbol spells out."""
+
+    root: str
+    expiry: date
+    right: Right
+    strike: Decimal
+
+    @property
+    def symbol(self) -> str:
+        return f"{self.root}{self.expiry:%y%m%d}{self.right}{int(self.strike * 1000):08}"
+
+
+@lru_cache(maxsize=4096)
+def contract_of(symbol: str) -> Contract | None:
+    """None for anything but an option."""
+    if not _SHAPES[AssetClass.OPTION].fullmatch(symbol):
+        return None
+    root, day, right, strike = symbol[:-15], symbol[-15:-9], symbol[-9], symbol[-8:]
+    return Contract(root, date.fromisoformat(f"20{day}"), Right(right), Decimal(strike) / 1000)
+
+
 class Instrument(Value):
     symbol: str
     asset_class: AssetClass
     underlying: str
     tick: Exact = Field(gt=0)
+    # A wider tick that applies from a price upward: for many options, 0.05 from 3.
+    coarse_tick: Exact | None = None
+    coarse_from: Exact | None = None
     lot: Exact = Field(gt=0)
     # Units of the underlying in one unit of size.
     multiplier: Exact = Field(default=ONE, gt=0)
@@ -43,8 +77,35 @@ class Instrument(Value):
     # The venue's fee, as a fraction of an order's value.
     fee_rate: Exact = Field(default=ZERO, ge=0)
 
+    # The fee for each contract, each way.
+    fee_per_unit: Exact = Field(default=ZERO, ge=0)
+    # Whether a buy's fee may come out of the coins bought.
+    fee_in_kind: bool = False
+    # An option whose deliverable was changed by a corporate action.
+    adjusted: bool = False
+    # The account's currency for one of `currency`. The gate sets this; an adapter leaves it.
+    exchange_rate: Exact = Field(default=ONE, gt=0)
+
+    @property
+    def contract(self) -> Contract | None:
+        return contract_of(self.symbol) if self.asset_class is AssetClass.OPTION else None
+
+    @property
+    def point_value(self) -> Decimal:
+        """What a price move of 1 is worth on one unit, in the account's currency."""
+        return self.multiplier * self.exchange_rate
+
+    @property
+    def margined(self) -> bool:
+        """Whether it is held against margin, so that buying it pays out no cash."""
+        return self.asset_class in (AssetClass.FUTURE, AssetClass.PERPETUAL)
+
     def value_of(self, size: Decimal, price: Decimal) -> Decimal:
-        return size * price * self.multiplier
+        return size * price * self.point_value
+
+    def tick_at(self, price: Decimal) -> Decimal:
+        coarse = self.coarse_tick and self.coarse_from is not None and price >= self.coarse_from
+        return self.coarse_tick if coarse and self.coarse_tick else self.tick
 
 
 def read_symbol(text: str) -> str:
@@ -55,6 +116,10 @@ def read_symbol(text: str) -> str:
         raise ValueError(
             "must be a symbol such as AAPL, TQQQ261120P00080000, BTC/USD, BTC/USDT:USDT or MNQZ26"
         )
+    try:
+        contract_of(symbol)
+    except ValueError:
+        raise ValueError("must name an expiry date that exists") from None
     return symbol
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 
 from pydantic import AwareDatetime, Field
@@ -55,9 +55,14 @@ class Status(StrEnum):
 
 
 class Terms(Value):
-    """What an order asks for."""
+    """What an order asks for.
+
+    In a vertical, `instrument` is the dearer leg and trades on `side`, and `wing` trades the other
+    way. So a sell is a net credit and a buy a net debit, and the limit is positive in both.
+    """
 
     instrument: Instrument
+    wing: Instrument | None = None
     side: Side
     size: Exact = Field(gt=0)
     order_type: OrderType
@@ -66,16 +71,22 @@ class Terms(Value):
     # None leaves it to the venue's usual: a day order, or good till cancelled for crypto.
     time_in_force: TimeInForce | None = None
     leverage: Exact | None = None
+    # The prices of a bracket's exits.
+    stop_loss: Exact | None = None
+    take_profit: Exact | None = None
 
     def __str__(self) -> str:
-        return f"{self.side} {plain(self.size)} {self.instrument.symbol}"
+        against = f" against {self.wing.symbol}" if self.wing else ""
+        return f"{self.side} {plain(self.size)} {self.instrument.symbol}{against}"
 
 
 class OrderRequest(Value):
     terms: Terms
     wire_id: str
-    # The gate's own finding, not the agent's claim.
+    # Whether it reduces the position (in both legs of a vertical), by the ledger.
     closes: bool
+    # The mid when it was judged, for a venue that takes a bracket as distances.
+    market_price: Exact | None = None
     extended_hours: bool = False
 
 
@@ -88,13 +99,21 @@ class BrokerOrder(Value):
 
     id: str = Field(min_length=1, max_length=100)
     wire_id: str | None = None
+    # For a bracket's exit, the entry's id. An exit is reported only once it is active.
+    parent_id: str | None = None
+    # The id that it had before it was amended, at a venue that issues a new one.
+    replaces: str | None = None
     terms: Terms
     status: Status
     filled_size: Exact = Field(default=ZERO, ge=0)
     # Size times price, summed over the fills, without the multiplier.
     filled_cost: Exact = ZERO
+    # For a vertical `filled_cost` is net, and this is the wing's part if the venue gives it.
+    wing_cost: Exact | None = None
     # In the account's currency.
     fees: Exact = ZERO
+    # Taken out of the coins bought, in coins.
+    fees_in_kind: Exact = ZERO
     placed_at: AwareDatetime
     changed_at: AwareDatetime
     note: str = ""
@@ -115,17 +134,39 @@ class Balances(Value):
 class ActivityKind(StrEnum):
     TRANSFER = "transfer"
     FEE = "fee"
+    # Dividends, interest and a perpetual's funding, which may be negative.
     INCOME = "income"
+    EXPIRY = "expiry"
+    ASSIGNMENT = "assignment"
+    EXERCISE = "exercise"
 
 
 class Activity(Value):
-    """Cash that moved without an order."""
+    """Something that happened without an order. A fill's own fee is not one."""
 
     id: str = Field(min_length=1, max_length=100)
     kind: ActivityKind
     # Money leaving the account is negative.
-    amount: Exact
+    amount: Exact = ZERO
     at: AwareDatetime
+    # For an expiry, assignment or exercise: the option, and how many contracts ended.
+    option: Instrument | None = None
+    contracts: Exact = Field(default=ZERO, ge=0)
+    # The shares that change hands at the strike. None if it settles in cash, as `amount`.
+    delivered: Instrument | None = None
+
+
+class Bar(Value):
+    """A completed day. For crypto, the UTC day."""
+
+    day: date
+    close: Exact = Field(gt=0)
+
+
+class CompanyDates(Value):
+    earnings: date | None = None
+    ex_dividend: date | None = None
+    dividend: Exact | None = None
 
 
 class Capabilities(Value):
@@ -133,7 +174,15 @@ class Capabilities(Value):
     order_types: frozenset[OrderType] = frozenset(OrderType)
     times_in_force: frozenset[TimeInForce] = frozenset(TimeInForce)
     spreads: bool = False
-    brackets: bool = False
+    # The asset classes in which an open can carry a linked stop and target.
+    brackets: frozenset[AssetClass] = frozenset()
+    amends: bool = False
+    option_chains: bool = False
+    daily_bars: bool = False
+    company_dates: bool = False
+    # How each is worked out, where the venue does not give it.
+    derives_quotes: str | None = None
+    derives_equity: str | None = None
     # Whether an order comes back with the wire id that it was sent with.
     echoes_wire_id: bool = True
 
@@ -143,7 +192,7 @@ class Broker(ABC):
 
     capabilities: Capabilities
 
-    # These two make no call, so they may be used under the account's lock.
+    # These three make no call, so they may be used under the account's lock.
 
     def wire_id(self, order_id: str) -> str:
         """Our order id in a form that the venue accepts. The same id always gives the same one."""
@@ -151,6 +200,22 @@ class Broker(ABC):
 
     def session(self, instrument: Instrument, now: datetime) -> Session:
         return session_at(instrument.asset_class, now)
+
+    def unsupported(self, terms: Terms) -> str | None:
+        """What the order asks that the venue cannot do. It ends "This account cannot take ..."."""
+        can, asset_class = self.capabilities, terms.instrument.asset_class
+        if asset_class not in can.asset_classes:
+            return f"{asset_class} orders"
+        if terms.wing and not can.spreads:
+            return "spreads"
+        if terms.order_type not in can.order_types:
+            return f"{terms.order_type} orders"
+        if terms.time_in_force and terms.time_in_force not in can.times_in_force:
+            return f"the time in force {terms.time_in_force}"
+        # Dropping them silently would leave a position that its sender believes is protected.
+        if (terms.stop_loss or terms.take_profit) and asset_class not in can.brackets:
+            return "an attached stop_loss or take_profit; send the stop as an order of its own"
+        return None
 
     @abstractmethod
     def balances(self) -> Balances: ...
@@ -192,3 +257,20 @@ class Broker(ABC):
     def login_expires_at(self) -> datetime | None:
         """When a person must log in again, if ever."""
         return None
+
+    # Each of the rest is called only if the capabilities offer it.
+
+    def amend(self, order_id: str, terms: Terms) -> BrokerOrder:
+        """Give a live order a new size, limit or stop, keeping its link to a bracket."""
+        raise NotImplementedError
+
+    def option_chain(self, underlying: str, first: date, last: date) -> list[Instrument]:
+        """The contracts that expire on or between these days."""
+        raise NotImplementedError
+
+    def daily_bars(self, instrument: Instrument, since: date) -> list[Bar]:
+        """Oldest first, without the day in progress."""
+        raise NotImplementedError
+
+    def company_dates(self, symbol: str) -> CompanyDates:
+        raise NotImplementedError

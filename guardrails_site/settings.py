@@ -29,6 +29,11 @@ if not _rate:
 API_RATE_REQUESTS = int(_rate[1])
 API_RATE_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}[_rate[2][0]]
 
+# A folder or an https URL that gets a copy of each signed checkpoint.
+CHECKPOINT_COPY: str = env("GUARDRAILS_CHECKPOINT_COPY", default="")
+# Where people reach the server, for links in alerts and for OAuth callbacks.
+PUBLIC_URL: str = env("GUARDRAILS_PUBLIC_URL", default="").rstrip("/")
+
 WEB_THREADS = 8
 JOB_THREADS = 32
 

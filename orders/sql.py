@@ -11,6 +11,7 @@ from typing import Any
 from django.db import connection
 
 from brokers.models import Account
+from guardrails_site import clock
 from guardrails_site.access.models import Agent
 from guardrails_site.amounts import ZERO
 from orders.ledger.book import Book
@@ -34,7 +35,8 @@ SELECT stored.book, account.shadow, policy.number, policy.document,
 FROM brokers_account account
 JOIN orders_storedbook stored ON stored.account_id = account.id
 LEFT JOIN policies_policyversion policy ON policy.id = (
-    SELECT id FROM policies_policyversion WHERE account_id = account.id
+    SELECT id FROM policies_policyversion
+    WHERE account_id = account.id AND (ends_at IS NULL OR ends_at > %(now)s)
     ORDER BY number DESC LIMIT 1)
 WHERE account.id = %(account)s
 """
@@ -110,8 +112,9 @@ def key_holder(key_hash: str) -> KeyHolder | None:
 
 
 def snapshot(account: Account, symbol: str = "") -> Snapshot:
+    now = connection.ops.adapt_datetimefield_value(clock.now())
     book, shadow, version, policy, listed = _one_row(
-        _SNAPSHOT, {"account": account.pk, "symbol": symbol}
+        _SNAPSHOT, {"account": account.pk, "symbol": symbol, "now": now}
     )
     return Snapshot(
         book=Book.model_validate_json(book),

@@ -2,36 +2,41 @@
 
 from typing import Any
 
-from celery.signals import worker_ready
+from celery.signals import task_postrun, worker_ready
 from django.db import close_old_connections
 
 from brokers.models import Account
 from guardrails_site.celery import app
+from orders.jobs.job import AccountJob
 from orders.jobs.schedule import JOBS, run_job
 
 
 @app.task
-def run_for_every_account(*, job: str) -> None:
-    try:
-        for account_id in Account.objects.values_list("pk", flat=True):
-            arguments = {"job": job, "account_id": account_id}
-            run_for_account.apply_async(kwargs=arguments, expires=_lifetime(job))
-    finally:
-        close_old_connections()
+def start_job(*, job: str) -> None:
+    if not isinstance(JOBS[job], AccountJob):
+        run_job(job)
+        return
+    for account_id in Account.objects.values_list("pk", flat=True):
+        arguments = {"job": job, "account_id": account_id}
+        run_for_account.apply_async(kwargs=arguments, expires=_lifetime(job))
 
 
 @app.task
 def run_for_account(*, job: str, account_id: int) -> None:
-    try:
-        run_job(job, Account.objects.get(pk=account_id))
-    finally:
-        close_old_connections()
+    account, details = Account.objects.get(pk=account_id), JOBS[job]
+    if isinstance(details, AccountJob) and details.is_due(account):
+        run_job(job, account)
+
+
+@task_postrun.connect
+def return_the_connection(**_: Any) -> None:
+    close_old_connections()
 
 
 @worker_ready.connect
 def run_everything_at_start(**_: Any) -> None:
     for job in JOBS:
-        run_for_every_account.apply_async(kwargs={"job": job}, expires=_lifetime(job))
+        start_job.apply_async(kwargs={"job": job}, expires=_lifetime(job))
 
 
 def _lifetime(job: str) -> float:
@@ -41,7 +46,7 @@ def _lifetime(job: str) -> float:
 
 app.conf.beat_schedule = {
     name: {
-        "task": run_for_every_account.name,
+        "task": start_job.name,
         "schedule": job.every,
         "kwargs": {"job": name},
         "options": {"expires": _lifetime(name)},

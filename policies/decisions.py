@@ -1,6 +1,5 @@
-"""Stores decisions, and decides stored ones again."""
+"""Stores decisions."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -10,10 +9,9 @@ from guardrails_site.access.models import Agent, Person
 from guardrails_site.audit import chain
 from guardrails_site.ids import new_id
 from guardrails_site.locks import locked
-from policies.evaluate import RULES_VERSION, evaluate
-from policies.facts import Facts, Sender
-from policies.intent import Intent
-from policies.models import Decision, PolicyVersion
+from policies.evaluate import RULES_VERSION
+from policies.facts import Sender
+from policies.models import Decision
 from policies.verdict import Verdict
 
 
@@ -86,17 +84,3 @@ def record_decision(
             reason_codes=" ".join(verdict.codes),
             policy_version=policy_version,
         )
-
-
-def replay_decisions() -> Iterator[tuple[Decision, Verdict]]:
-    """Each decision that the controls made, with what they make of its stored facts now."""
-    policies = {(v.account_id, v.number): v.policy for v in PolicyVersion.objects.all()}
-    for decision in Decision.objects.select_related("event").order_by("pk").iterator():
-        data = decision.event.data
-        if "facts" in data:
-            policy = policies.get((decision.account_id or 0, data["policy_version"]))
-            intent, facts = (
-                Intent.model_validate(data["intent"]),
-                Facts.model_validate(data["facts"]),
-            )
-            yield decision, evaluate(intent, facts, policy)

@@ -4,7 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from brokers.protocol import OrderType, Side, TimeInForce
+from brokers.instruments import Instrument
+from brokers.protocol import OrderType, Side, Terms, TimeInForce
 from guardrails_site.amounts import Amount, PositiveAmount
 from guardrails_site.values import Value
 from policies.units import Strategy, Switch, Symbol
@@ -71,3 +72,9 @@ class Intent(Value):
     def lead_symbol(self) -> str:
         """The symbol, or a spread's first leg."""
         return self.legs[0].symbol if self.legs else self.symbol or ""
+
+    def terms(self, instrument: Instrument, wing: Instrument | None = None) -> Terms:
+        shared = Terms.model_fields.keys() - {"instrument", "wing"}
+        return Terms(
+            instrument=instrument, wing=wing, **{name: getattr(self, name) for name in shared}
+        )

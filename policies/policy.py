@@ -8,13 +8,18 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from brokers.instruments import AssetClass, read_symbol, underlying_of
-from guardrails_site.amounts import ONE, Amount, PositiveAmount
+from guardrails_site.amounts import ONE, PositiveAmount
 from guardrails_site.values import Value
 from policies import cadence
+from policies.sections.crypto import Defi, MarketRegime
+from policies.sections.discipline import Discipline, Futures, Prop, Streak, Trailing
+from policies.sections.options import Assignment, Options
 from policies.units import (
+    AnyCase,
     ClockTime,
     Count,
     Duration,
+    Figure,
     Money,
     Name,
     Percent,
@@ -22,8 +27,9 @@ from policies.units import (
     Strategy,
     Switch,
     Symbol,
+    Window,
     Zone,
-    duration_text,
+    outlast,
 )
 
 ANY_SYMBOL = "*"
@@ -36,21 +42,17 @@ def _read_symbols(value: object) -> tuple[str, ...]:
     return tuple(entry if entry == ANY_SYMBOL else read_symbol(entry) for entry in entries)
 
 
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 class Mandate(Value):
     symbols: Annotated[tuple[str, ...], BeforeValidator(_read_symbols)]
     denied: tuple[Symbol, ...] = ()
-    asset_classes: tuple[Annotated[AssetClass, BeforeValidator(_lower)], ...]
+    asset_classes: tuple[Annotated[AssetClass, AnyCase], ...]
     strategies: tuple[Strategy, ...] | None = None
     allow_short: Switch = False
     max_leverage: PositiveAmount = ONE
 
 
 class Caps(Value):
-    base: Annotated[Literal["equity", "cash"], BeforeValidator(_lower)] = "equity"
+    base: Annotated[Literal["equity", "cash"], AnyCase] = "equity"
     order: Money | None = None
     symbol: Money | None = None
     strategy: Money | None = None
@@ -59,6 +61,8 @@ class Caps(Value):
     day: Money | None = None
     week: Money | None = None
     month: Money | None = None
+    expiry: Money | None = None
+    stack: Money | None = None
 
 
 class Pace(Value):
@@ -76,6 +80,9 @@ class Rate(Value):
 class Loss(Value):
     daily: Money | None = None
     strategy_daily: Money | None = None
+    streak: Streak | None = None
+    max_per_day: Count | None = None
+    trailing: Trailing | None = None
 
 
 class Liquidation(Value):
@@ -100,21 +107,12 @@ class Health(Value):
     quote_max_age: Period = timedelta(seconds=20)
     allow_delayed_quotes: Switch = False
     require_expected_position: Switch = False
-    dust: Amount = Decimal(10)
+    dust: Figure = Decimal(10)
 
     @model_validator(mode="after")
     def _jobs_can_keep_up(self) -> Self:
-        for setting, interval in (
-            ("reconcile_max_age", cadence.RECONCILE),
-            ("selftest_max_age", cadence.SELFTEST),
-        ):
-            if getattr(self, setting) <= interval:
-                raise ValueError(
-                    f"{setting} must be longer than {duration_text(interval)}, "
-                    "which is how often its job runs"
-                )
-        if self.dust < 0:
-            raise ValueError("dust must not be negative")
+        outlast("reconcile_max_age", self.reconcile_max_age, cadence.RECONCILE)
+        outlast("selftest_max_age", self.selftest_max_age, cadence.SELFTEST)
         return self
 
 
@@ -122,6 +120,8 @@ class Sessions(Value):
     zone: Zone = "America/New_York"
     day_starts: ClockTime = time(0)
     extended_hours: Switch = False
+    entry_windows: tuple[Window, ...] | None = None
+    flat_by: ClockTime | None = None
 
 
 class Authorization(Value):
@@ -139,12 +139,27 @@ class Policy(Value):
     health: Health = Health()
     sessions: Sessions = Sessions()
     authorization: Authorization = Authorization()
+    options: Options = Options()
+    assignment: Assignment = Assignment()
+    regime: MarketRegime = MarketRegime()
+    defi: Defi = Defi()
+    discipline: Discipline = Discipline()
+    futures: Futures = Futures()
+    prop: Prop | None = None
 
     @model_validator(mode="after")
     def _strategies_are_listed(self) -> Self:
         # Otherwise an agent would get a fresh allowance from each name that it invents.
         if (self.caps.strategy or self.loss.strategy_daily) and not self.mandate.strategies:
             raise ValueError("mandate.strategies is required by any per-strategy limit")
+        return self
+
+    @model_validator(mode="after")
+    def _settings_have_what_they_need(self) -> Self:
+        if AssetClass.FUTURE in self.mandate.asset_classes and not self.futures.max_contracts:
+            raise ValueError("futures.max_contracts is required to trade futures")
+        if self.prop and not self.loss.trailing:
+            raise ValueError("loss.trailing is required by prop: it is the firm's drawdown rule")
         return self
 
     @cached_property
@@ -163,4 +178,7 @@ class Policy(Value):
 
 
 # With no policy in force every open is blocked, and closes are judged by these defaults.
-FALLBACK = Policy(mandate=Mandate(symbols=(ANY_SYMBOL,), asset_classes=tuple(AssetClass)))
+FALLBACK = Policy(
+    mandate=Mandate(symbols=(ANY_SYMBOL,), asset_classes=tuple(AssetClass)),
+    futures=Futures(max_contracts=ONE),
+)

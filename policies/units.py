@@ -7,10 +7,17 @@ from decimal import Decimal
 from typing import Annotated
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StringConstraints,
+)
 
 from brokers.instruments import read_symbol
-from guardrails_site.amounts import ZERO, plain, read_amount
+from guardrails_site.amounts import ZERO, Amount, plain, read_amount
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 LONGEST_DURATION = timedelta(days=366)
@@ -76,6 +83,14 @@ def duration_text(duration: timedelta) -> str:
     return "".join(parts) or "0s"
 
 
+def outlast(setting: str, max_age: timedelta, interval: timedelta) -> None:
+    if max_age <= interval:
+        raise ValueError(
+            f"{setting} must be longer than {duration_text(interval)}, "
+            "which is how often its job runs"
+        )
+
+
 def read_clock_time(value: object) -> time:
     if isinstance(value, time) and not (value.second or value.microsecond):
         return value
@@ -83,6 +98,38 @@ def read_clock_time(value: object) -> time:
     if not match:
         raise ValueError('must be a 24-hour time such as "17:00"')
     return time(int(match[1]), int(match[2]))
+
+
+@dataclass(frozen=True)
+class Hours:
+    """From `start` up to, and not including, `end`. It may run past midnight."""
+
+    start: time
+    end: time
+
+    def __contains__(self, at: time) -> bool:
+        if self.start < self.end:
+            return self.start <= at < self.end
+        return at >= self.start or at < self.end
+
+    def __str__(self) -> str:
+        return f"{self.start:%H:%M}-{self.end:%H:%M}"
+
+
+def _read_hours(value: object) -> Hours:
+    try:
+        start, end = map(read_clock_time, str(value).split("-"))
+    except ValueError:
+        raise ValueError('must be two 24-hour times such as "09:35-15:45"') from None
+    if start == end:
+        raise ValueError("must not end when it starts")
+    return Hours(start, end)
+
+
+def _not_negative(amount: Decimal) -> Decimal:
+    if amount < 0:
+        raise ValueError("must not be negative")
+    return amount
 
 
 def _read_zone(name: str) -> str:
@@ -109,6 +156,10 @@ ClockTime = Annotated[
 ]
 Zone = Annotated[str, AfterValidator(_read_zone)]
 Count = Annotated[int, Field(strict=True, ge=1, le=10**9)]
+Whole = Annotated[int, Field(strict=True, ge=0, le=3650)]
+Figure = Annotated[Amount, AfterValidator(_not_negative)]
+Window = Annotated[Hours, PlainValidator(_read_hours), PlainSerializer(str, return_type=str)]
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Switch = Annotated[bool, Field(strict=True)]
 Symbol = Annotated[str, StringConstraints(max_length=45), AfterValidator(read_symbol)]
 

@@ -8,7 +8,7 @@ from guardrails_site.audit import tally
 from guardrails_site.audit.verify import verify_chains
 from orders.api import throttle
 from orders.ledger.rebuild import running_and_rebuilt
-from policies.decisions import replay_decisions
+from policies.replay import replay_decisions
 from tests.support.gate import Gate, opening_state
 
 

@@ -81,7 +81,7 @@ def order_reply(order: Order) -> shapes.OrderReply:
     lapses = order.state in (State.HELD, State.AUTHORIZED, State.SHADOW)
     return shapes.OrderReply.model_validate(
         {
-            **order.terms.model_dump(exclude={"instrument", "leverage"}),
+            **order.terms.model_dump(include=set(shapes.OrderReply.model_fields)),
             "id": order.id,
             "state": order.state,
             "filled_size": order.filled_size,
@@ -103,7 +103,7 @@ def order_reply(order: Order) -> shapes.OrderReply:
 
 def position_reply(holding: Holding) -> shapes.PositionReply:
     instrument, priced = holding.instrument, holding.mark is not None
-    open_profit = holding.value(holding.size) - holding.cost * instrument.multiplier
+    open_profit = holding.value(holding.size) - holding.cost * instrument.point_value
     return shapes.PositionReply(
         symbol=instrument.symbol,
         size=holding.position,

@@ -1,28 +1,30 @@
-"""The jobs that run for each account, and how often."""
+"""Every job, and how often it runs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 
 from brokers.models import Account
 from brokers.venues import connect
+from guardrails_site import clock
 from guardrails_site.locks import only_runner
+from orders import sql
+from orders.alerts import jobs as alerts
+from orders.compliance import jobs as compliance
+from orders.drill import daily
+from orders.jobs import logins
+from orders.jobs.job import AccountJob, InstallationJob, Job
 from orders.jobs.loss_watch import loss_watch
 from orders.jobs.reconcile import reconcile
-from orders.jobs.selftest import selftest, selftest_unless_passing
+from orders.jobs.selftest import is_failing, selftest
 from orders.jobs.sync import read_orders, sweep
+from orders.models import CloseOut, Order
 from orders.problems import describe_problem
 from orders.usecases.cancel import send_cancels
 from orders.usecases.close import finish_close_outs
+from orders.usecases.flatten import continue_flatten
 from policies import cadence
 
-
-@dataclass(frozen=True)
-class Job:
-    run: Callable[[Account], None]
-    every: timedelta
-    # The job whose lock it takes, if not its own.
-    shares_lock_with: str | None = None
+# With nothing of ours to follow, the broker's request budget is better kept for orders.
+_IDLE_SYNC = timedelta(seconds=10)
 
 
 def sync_orders(account: Account) -> None:
@@ -35,6 +37,18 @@ def sync_orders(account: Account) -> None:
     sweep(account)
     send_cancels(account, broker)
     finish_close_outs(account)
+    continue_flatten(account)
+
+
+def _has_orders_to_follow(account: Account) -> bool:
+    book = sql.snapshot(account).book
+    return (
+        book.synced_at is None
+        or clock.now() - book.synced_at >= _IDLE_SYNC
+        or book.flatten is not None
+        or Order.objects.filter(account=account, live=True).exists()
+        or CloseOut.objects.filter(account=account).exists()
+    )
 
 
 def reconcile_and_cancel(account: Account) -> None:
@@ -42,18 +56,28 @@ def reconcile_and_cancel(account: Account) -> None:
     send_cancels(account, connect(account))
 
 
-JOBS = {
-    "sync_orders": Job(sync_orders, cadence.SYNC_ORDERS),
-    "loss_watch": Job(loss_watch, cadence.LOSS_WATCH),
-    "reconcile": Job(reconcile_and_cancel, cadence.RECONCILE),
-    "selftest": Job(selftest, cadence.SELFTEST),
-    "selftest_again": Job(selftest_unless_passing, cadence.SELFTEST_AFTER_FAILURE, "selftest"),
+JOBS: dict[str, Job] = {
+    "sync_orders": AccountJob(sync_orders, cadence.SYNC_ORDERS, is_due=_has_orders_to_follow),
+    "loss_watch": AccountJob(loss_watch, cadence.LOSS_WATCH),
+    "reconcile": AccountJob(reconcile_and_cancel, cadence.RECONCILE),
+    "selftest": AccountJob(selftest, cadence.SELFTEST),
+    "selftest_again": AccountJob(selftest, cadence.SELFTEST_AFTER_FAILURE, "selftest", is_failing),
+    **logins.JOBS,
+    **alerts.JOBS,
+    **compliance.JOBS,
+    **daily.JOBS,
 }
 
 
-def run_job(name: str, account: Account) -> None:
-    """Does nothing if the job is already running for this account."""
+def run_job(name: str, account: Account | None = None) -> None:
+    """Does nothing if the job is already running."""
     job = JOBS[name]
+    if isinstance(job, InstallationJob):
+        with only_runner(name) as alone:
+            if alone:
+                job.run()
+        return
+    assert account is not None
     with only_runner(f"{job.shares_lock_with or name}:{account.pk}") as alone:
         if alone:
             job.run(account)

@@ -57,10 +57,9 @@ def selftest(account: Account) -> None:
             resolve_incident(account, IncidentKind.SELFTEST_FAILED, resolution="It passes again.")
 
 
-def selftest_unless_passing(account: Account) -> None:
+def is_failing(account: Account) -> bool:
     last = sql.snapshot(account).book.selftest
-    if last is None or last.problem:
-        selftest(account)
+    return last is None or last.problem is not None
 
 
 def _quote_canary(broker: Broker) -> str:

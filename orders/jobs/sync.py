@@ -1,5 +1,6 @@
 """Order sync: follows every order at the broker, and ends those that never got there."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from brokers.models import Account
@@ -18,14 +19,16 @@ from orders.states import State
 OVERLAP = timedelta(minutes=5)
 
 
-def read_orders(account: Account, broker: Broker) -> None:
-    """Raises, having changed nothing, if the broker cannot be read."""
+def read_orders(account: Account, broker: Broker, also: Sequence[str] = ()) -> None:
+    """`also` names more orders to look up. A failed read raises and changes nothing."""
     began = clock.now()
     book = sql.snapshot(account).book
     if book.opened_at is None:
         return
     live = Order.objects.filter(account=account, live=True)
     watched = {ids[0] or ids[1] for ids in live.values_list("broker_order_id", "reported_id")}
+
+    watched.update(also)
 
     reports: dict[str, BrokerOrder] = {
         report.id: report for report in broker.orders((book.synced_at or book.opened_at) - OVERLAP)

@@ -74,6 +74,7 @@ class Holding(BaseModel):
     marked_at: datetime | None = None
     sleeves: list[Sleeve] = Field(default_factory=list)
     drift: OpenDrift | None = None
+    handed_over: bool = False
 
     @property
     def position(self) -> Decimal:
@@ -102,6 +103,13 @@ class Holding(BaseModel):
             self.mark, self.marked_at = price, at
 
 
+class Flatten(BaseModel):
+    reason: str
+    # A person asked, so it covers positions that the server does not manage too.
+    everything: bool
+    tried_at: datetime | None = None
+
+
 class Book(BaseModel):
     holdings: dict[str, Holding] = Field(default_factory=dict)
     spend: dict[date, Decimal] = Field(default_factory=dict)
@@ -128,6 +136,10 @@ class Book(BaseModel):
     activity_read_at: datetime | None = None
     selftest: Check | None = None
     login_expires_at: datetime | None = None
+
+    flatten: Flatten | None = None
+    # A person has stopped the server from closing anything unasked.
+    paused: bool = False
 
     # No held or shadow order lapses before this.
     next_lapse: datetime | None = None
@@ -167,13 +179,30 @@ class Book(BaseModel):
             part = min(abs(left), abs(sleeve.size)).copy_sign(left)
             part_cost = share_of(cost_left, part, left)
             basis = share_of(holding.cost, -part, holding.size)
-            self.realized -= (part_cost + basis) * instrument.multiplier
+            self.realized -= (part_cost + basis) * instrument.point_value
             self._move(holding, sleeve, part, part_cost)
             holding.cost -= basis
             left, cost_left = left - part, cost_left - part_cost
         if left:
             self._move(holding, holding.sleeve(owner), left, cost_left)
             holding.cost += cost_left
+
+    def split(self, instrument: Instrument, added: Decimal) -> None:
+        """Scale every owner's shares. What they cost is unchanged."""
+        holding = self.holding(instrument)
+        left, size_left = added, holding.size
+        for sleeve in sorted(holding.sleeves, key=lambda sleeve: sleeve.owner.rank_for(Owner())):
+            if sleeve.size:
+                part = share_of(left, sleeve.size, size_left)
+                left, size_left = left - part, size_left - sleeve.size
+                sleeve.size += part
+        holding.size += added
+
+    def manages(self, holding: Holding) -> bool:
+        """Whether the server may close it unasked: all of it came through the gate or was handed
+        over by a person, and nobody has paused that."""
+        through_gate = all(s.owner.agent for s in holding.sleeves if s.size) and not holding.drift
+        return not self.paused and (through_gate or holding.handed_over)
 
     def earn(self, amount: Decimal, strategy: str = "") -> None:
         """Income, or with a negative amount a fee."""
@@ -223,7 +252,7 @@ class Book(BaseModel):
     def _move(self, holding: Holding, sleeve: Sleeve, size: Decimal, cost: Decimal) -> None:
         sleeve.size += size
         holding.size += size
-        self._flow(sleeve.owner.strategy, -cost * holding.instrument.multiplier)
+        self._flow(sleeve.owner.strategy, -cost * holding.instrument.point_value)
 
     def _flow(self, strategy: str, amount: Decimal) -> None:
         self.day_flow[strategy] = self.day_flow.get(strategy, ZERO) + amount

@@ -53,7 +53,7 @@ def compare_positions(
             earlier_buys = [
                 fill.cost for fill in unshown if fill.size > 0 and fill.pk <= last_entry
             ]
-            unshown_cost += sum(earlier_buys, ZERO) * holding.instrument.multiplier
+            unshown_cost += sum(earlier_buys, ZERO) * holding.instrument.point_value
         if holding.drift:
             _raise_incident(ledger, holding)
     return unshown_cost

@@ -95,7 +95,7 @@ def _book(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
             cash=-fee,
         )
     )
-    ledger.book.paid += fee + (cost * instrument.multiplier if order.terms.side is Side.BUY else 0)
+    ledger.book.paid += fee + (cost * instrument.point_value if order.terms.side is Side.BUY else 0)
 
 
 def _close_drifted_shares(ledger: Ledger, holding: Holding, size: Decimal) -> None:

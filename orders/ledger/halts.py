@@ -47,6 +47,14 @@ def stop_agent(ledger: Ledger, agent: Agent, reason: str, *, suspension: bool = 
     )
 
 
+def stop_account(ledger: Ledger, reason: str) -> None:
+    account = ledger.account
+    store_halt(log=account.chain, account=account, reason=reason, actor=chain.SERVER)
+    title = "The broker has restricted this account, so its opens are halted"
+    kind = IncidentKind.ACCOUNT_RESTRICTED
+    open_incident(account, kind, title=title, detail=reason, severity=Severity.CRITICAL)
+
+
 def count_block(ledger: Ledger, agent: Agent) -> None:
     streak = ledger.rules.rate.blocked_streak
     if streak is None:

@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 from pydantic_core import to_jsonable_python
 
+from brokers.calls import WireCall
 from brokers.instruments import Instrument
 from brokers.models import Account
 from guardrails_site import clock
@@ -56,6 +57,10 @@ class Ledger:
     ) -> None:
         data = {name: _for_the_log(value) for name, value in data.items()}
         chain.append(self.account.chain, kind, actor=actor, subject=subject, data=data)
+
+    def record_calls(self, order: Order, calls: list[WireCall]) -> None:
+        for call in calls:
+            self.record("broker.call", call.document(), subject=order.id)
 
     def add(self, order: Order) -> None:
         """Store a new order and reserve for it. The caller records where it came from."""

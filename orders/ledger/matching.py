@@ -148,7 +148,7 @@ def no_worse(order: Order, placed: Terms) -> bool:
     if order.closes or allowed.side is Side.SELL:
         return True
     price = placed.limit_price or placed.stop_price or ZERO
-    return price * allowed.instrument.multiplier <= order.unit_value
+    return price * allowed.instrument.point_value <= order.unit_value
 
 
 def _follow_amendment(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
@@ -187,11 +187,11 @@ def _effect(ledger: Ledger, terms: Terms, size: Decimal) -> Effect:
 def _unit_value(ledger: Ledger, report: BrokerOrder) -> Decimal:
     terms, holding = report.terms, ledger.book.holdings.get(report.terms.instrument.symbol)
     if terms.limit_price and terms.side is Side.BUY:
-        return terms.limit_price * terms.instrument.multiplier
+        return terms.limit_price * terms.instrument.point_value
     prices = [terms.limit_price, terms.stop_price, holding.mark if holding else None]
     if report.filled_size:
         prices.append(round(report.filled_cost / report.filled_size, 10))
-    return max((price for price in prices if price), default=ZERO) * terms.instrument.multiplier
+    return max((price for price in prices if price), default=ZERO) * terms.instrument.point_value
 
 
 def _described(terms: Terms) -> str:

@@ -25,6 +25,10 @@ class EntryKind(models.TextChoices):
     OPENING = "opening"
     FILL = "fill"
     ADJUSTMENT = "adjustment"
+    SPLIT = "split"
+    EXPIRY = "expiry"
+    ASSIGNMENT = "assignment"
+    EXERCISE = "exercise"
     TRANSFER = "transfer"
     FEE = "fee"
     INCOME = "income"
@@ -55,7 +59,9 @@ class Entry(models.Model):
         indexes = [models.Index(fields=["account", "booked_at"], name="entry_recent")]
 
     def apply_to(self, book: Book) -> None:
-        if self.instrument and self.size:
+        if self.instrument and self.kind == EntryKind.SPLIT:
+            book.split(self.instrument, self.size)
+        elif self.instrument and self.size:
             book.trade(self.instrument, self.size, self.cost, Owner(self.agent_id, self.strategy))
         if self.cash and self.kind != EntryKind.TRANSFER:
             book.earn(self.cash, self.strategy)

@@ -45,6 +45,7 @@ class Order(models.Model):
     live = models.BooleanField()
     # Whether the gate ever let it go to the broker. A held or shadow order has not been.
     cleared = models.BooleanField()
+    reviewed_by = models.CharField(max_length=170, blank=True)
     note = models.CharField(max_length=500, blank=True)
     created_at = models.DateTimeField("time")
     # When a held, shadow or authorized order lapses, or a submitting one becomes unknown.
@@ -115,7 +116,7 @@ class Order(models.Model):
         reserved = closing = spend = ZERO
         if not self.closes:
             reserved = self.remaining * self.unit_value
-            spend = reserved + self.filled_cost * self.terms.instrument.multiplier
+            spend = reserved + self.filled_cost * self.terms.instrument.point_value
         elif self.state != State.HELD:
             # A held close is judged again on release. Until then it must not bar a stop.
             closing = self.remaining

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from django.db.models import Q
 
+from brokers.calls import collecting_calls
 from brokers.models import Account
 from brokers.protocol import Broker, BrokerOrder
 from brokers.venues import connect
@@ -44,10 +45,11 @@ def _send_cancel(account: Account, broker: Broker, order: Order) -> None:
     assert order.broker_order_id is not None
     problem: str | None = None
     report: BrokerOrder | None = None
-    try:
-        broker.cancel(order.broker_order_id)
-    except Exception as error:
-        problem = describe_problem(error)
+    with collecting_calls() as calls:
+        try:
+            broker.cancel(order.broker_order_id)
+        except Exception as error:
+            problem = describe_problem(error)
     try:
         # Whatever the cancel's own answer was, only the order's status says who won.
         report = broker.order(order.broker_order_id)
@@ -56,6 +58,7 @@ def _send_cancel(account: Account, broker: Broker, order: Order) -> None:
 
     with open_ledger(account) as ledger:
         order = ledger.orders().get(pk=order.pk)
+        ledger.record_calls(order, calls)
         if report:
             apply_report(ledger, order, report)
         if not order.live or order.cancel_requested_at is None:

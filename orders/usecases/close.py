@@ -24,7 +24,15 @@ from orders.models import CloseOut, IncidentKind, Order, Severity
 from orders.states import State
 from orders.usecases.answers import Answer
 from orders.usecases.cancel import send_cancels
-from orders.usecases.decide import Request, judge, look_back, prepare, record, submit_order
+from orders.usecases.decide import (
+    Request,
+    judge,
+    look_back,
+    prepare,
+    record,
+    refuse_approved,
+    submit_order,
+)
 from policies.decisions import Requester, Route, record_decision
 from policies.evaluate import refusal
 from policies.intent import Intent
@@ -39,31 +47,29 @@ _LATE_CANCEL = timedelta(minutes=2)
 
 
 def close_position(
-    *, account: Account, by: Requester, symbol: str, reviewed: bool = False
+    *, account: Account, by: Requester, symbol: str, held: Order | None = None
 ) -> Answer:
-    intent = _full_close(account, symbol)
-    if intent is None:
-        return _nothing_to_close(account, by, symbol)
+    """`held` is this same close, which was held for review and is now approved."""
+    if _full_close(account, symbol, held) is None:
+        return _nothing_to_close(account, by, symbol, held)
     with only_runner(_turn(account, symbol), wait_seconds=_TURN_WAIT_SECONDS) as alone:
         if not alone:
             raise Refused(f"Another close of {symbol} is under way. Check your position.")
-        request = Request(
-            account, by, _full_close(account, symbol) or intent, Route.CLOSE, reviewed
-        )
-        broker = connect(account)
+        if (intent := _full_close(account, symbol, held)) is None:
+            return _nothing_to_close(account, by, symbol, held)
+        held_id, broker = held.id if held else "", connect(account)
+        request = Request(account, by, intent, Route.CLOSE, bool(held), held_order_id=held_id)
         answer, close_out = _judge_and_clear(replace(request, replaces_closes=True), broker)
         if close_out is None:
             return answer
         _await_cancels(account, broker, symbol)
         reconcile(account)
-        if intent := _full_close(account, symbol):
+        if intent := _full_close(account, symbol, held):
             answer = submit_order(replace(request, intent=intent, reviewed=True))
+            if not (answer.order and answer.order.state in _ACCEPTED):
+                _report_failure(account, symbol, _why(answer))
         else:
-            answer = _nothing_to_close(account, by, symbol)
-        if intent and not (answer.order and answer.order.state in _ACCEPTED):
-            _report_failure(
-                account, symbol, answer.order.note if answer.order else answer.verdict.message
-            )
+            answer = _nothing_to_close(account, by, symbol, held)
         _finish(close_out)
     return answer
 
@@ -80,21 +86,29 @@ def _turn(account: Account, symbol: str) -> str:
     return f"close:{account.pk}:{symbol}"
 
 
-def _full_close(account: Account, symbol: str) -> Intent | None:
+def _why(answer: Answer) -> str:
+    return answer.order.note if answer.order else answer.verdict.message
+
+
+def _full_close(account: Account, symbol: str, held: Order | None) -> Intent | None:
     holding = sql.snapshot(account).book.holdings.get(symbol)
     size = floor_to(abs(holding.position), holding.instrument.lot) if holding else None
     if not holding or not size:
         return None
     side = Side.SELL if holding.position > 0 else Side.BUY
+    if held:
+        if side is not held.terms.side:
+            return None
+        size = min(size, held.terms.size)
     return Intent(
         symbol=symbol, side=side, size=size, order_type=OrderType.MARKET, reduce_only=True
     )
 
 
-def _nothing_to_close(account: Account, by: Requester, symbol: str) -> Answer:
+def _nothing_to_close(account: Account, by: Requester, symbol: str, held: Order | None) -> Answer:
     with open_ledger(account) as ledger:
         size, check = ledger.book.position(symbol), ledger.book.reconcile
-        if size:
+        if size and not held:
             message = f"The position in {symbol} is {plain(size)}, which is less than one lot."
         elif check is None or check.problem:
             message = f"The ledger has no position in {symbol}, but the broker cannot be read to "
@@ -112,6 +126,8 @@ def _nothing_to_close(account: Account, by: Requester, symbol: str) -> Answer:
             symbol=symbol,
             policy_version=ledger.policy_version,
         )
+        if held:
+            refuse_approved(ledger, ledger.orders().get(pk=held.pk), verdict)
     return Answer(verdict, decision.id, ledger.policy_version)
 
 
@@ -123,11 +139,15 @@ def _judge_and_clear(request: Request, broker: Broker) -> tuple[Answer, CloseOut
         outcome = judgement.verdict.outcome
         answer = record(ledger, request, broker, judgement, reserve=outcome is Outcome.REVIEW)
         if outcome is not Outcome.ALLOWED:
+            for held in ledger.live_orders(pk=request.held_order_id):
+                refuse_approved(ledger, held, judgement.verdict)
             return answer, None
         close_out, _ = CloseOut.objects.update_or_create(
             account=request.account, symbol=symbol, defaults={"started_at": ledger.now}
         )
         for order in ledger.live_orders(symbol=symbol, effect=Effect.CLOSE):
+            if order.id == request.held_order_id:
+                continue
             if order.terms.stop_price and order.cleared and not order.cancel_requested_at:
                 close_out.stops.add(order)
             request_cancel(
@@ -178,7 +198,9 @@ def _keep_live_stops(ledger: Ledger, stops: list[Order]) -> None:
 
 
 def _put_back(account: Account, stop: Order, size: Decimal) -> None:
-    asked = stop.terms.model_dump(exclude={"instrument", "size", "leverage"})
+    asked = stop.terms.model_dump(
+        include={"side", "order_type", "limit_price", "stop_price", "time_in_force"}
+    )
     intent = Intent(symbol=stop.symbol, size=size, reduce_only=True, **asked)
     # It stays its agent's order, to see and to cancel.
     by = Requester(agent=stop.agent, on_its_behalf=True)
@@ -191,7 +213,7 @@ def _put_back(account: Account, stop: Order, size: Decimal) -> None:
         IncidentKind.CLOSE_FAILED,
         stop.id,
         title=f"The stop on {stop.symbol} could not be put back",
-        detail=answer.order.note if answer.order else answer.verdict.message,
+        detail=_why(answer),
         severity=Severity.CRITICAL,
     )
 

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 from django.db import IntegrityError
 
 from brokers.models import Account
-from brokers.protocol import Broker, Terms
+from brokers.protocol import Broker
 from brokers.venues import connect
+from guardrails_site.errors import Refused
 from guardrails_site.ids import new_id
 from orders import sql
 from orders.incidents import open_incident
@@ -66,11 +68,14 @@ def submit_order(request: Request, hint: sql.Snapshot | None = None) -> Answer:
     try:
         with open_ledger(request.account) as ledger:
             history = look_back(ledger, request, prices)
-            if history.earlier_order and request.route is not Route.PREVIEW:
+            if request.held_order_id:
+                answer = _release(ledger, request, broker, prices, history)
+            elif history.earlier_order and request.route is not Route.PREVIEW:
                 order_id = history.earlier_order
                 return answer_again(ledger, order_id, request.by, request.intent, request.route)
-            judgement = judge(ledger, request, broker, prices, history)
-            answer = record(ledger, request, broker, judgement)
+            else:
+                judgement = judge(ledger, request, broker, prices, history)
+                answer = record(ledger, request, broker, judgement)
     except IntegrityError as error:
         # The same id, sent for another account at the same moment.
         if "client_" in str(error):
@@ -173,7 +178,41 @@ def record(
     return Answer(verdict, decision.id, ledger.policy_version, request.intent, order)
 
 
-def cleared_state(ledger: Ledger, route: str) -> tuple[State, datetime]:
+def _release(
+    ledger: Ledger, request: Request, broker: Broker, prices: Prices, history: sql.History
+) -> Answer:
+    """Judge an approved order again, with its own reservation set aside."""
+    order = ledger.orders().get(pk=request.held_order_id)
+    if order.state != State.HELD:
+        raise Refused(f"This order no longer waits for review: it is {order.state}.")
+    ledger.book.count(order.claim(), -1)
+    judgement = judge(ledger, request, broker, prices, history)
+    ledger.book.count(order.claim())
+    answer, verdict = record(ledger, request, broker, judgement, reserve=False), judgement.verdict
+    if verdict.outcome is Outcome.ALLOWED:
+        state, expires_at = _cleared_state(ledger, request.route)
+        terms = order.terms.model_copy(update={"size": request.intent.size})
+        valued: dict[str, Any] = {
+            "effect": verdict.effect,
+            "unit_value": verdict.unit_value,
+            "day": ledger.today,
+        }
+        ledger.update(
+            order, state=state, expires_at=expires_at, cleared=True, terms=terms, **valued
+        )
+    else:
+        refuse_approved(ledger, order, verdict)
+    return replace(answer, order=order)
+
+
+def refuse_approved(ledger: Ledger, order: Order, verdict: Verdict) -> None:
+    if order.state == State.HELD:
+        ledger.update(
+            order, state=State.REJECTED, note=f"Approved, then judged again. {verdict.message}"
+        )
+
+
+def _cleared_state(ledger: Ledger, route: str) -> tuple[State, datetime]:
     """The state of an order that may now go to the broker, and when that state runs out."""
     if route == Route.AUTHORIZE:
         return State.AUTHORIZED, ledger.now + ledger.rules.authorization.lifetime
@@ -191,7 +230,7 @@ def _new_order(
     elif verdict.finding is Outcome.REVIEW:
         state, expires_at = State.HELD, ledger.now + HELD_FOR
     else:
-        state, expires_at = cleared_state(ledger, request.route)
+        state, expires_at = _cleared_state(ledger, request.route)
     order_id = new_id("ord")
     return Order(
         id=order_id,
@@ -202,15 +241,8 @@ def _new_order(
         request_hash=request_hash(ledger.account, intent, request.route)
         if intent.client_order_id
         else "",
-        terms=Terms(
-            instrument=market.instrument,
-            side=intent.side,
-            size=verdict.resized_to or intent.size,
-            order_type=intent.order_type,
-            limit_price=intent.limit_price,
-            stop_price=intent.stop_price,
-            time_in_force=intent.time_in_force,
-            leverage=intent.leverage,
+        terms=intent.terms(market.instrument).model_copy(
+            update={"size": verdict.resized_to or intent.size}
         ),
         strategy=intent.strategy or "",
         effect=verdict.effect,

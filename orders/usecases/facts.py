@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from brokers.protocol import Broker, Capabilities
+from brokers.protocol import Broker
 from guardrails_site.amounts import ZERO
 from orders import sql
 from orders.ledger.book import Holding
@@ -110,23 +110,14 @@ def _market(ledger: Ledger, broker: Broker, listed: Listed, intent: Intent | Non
         quote=listed.quote,
         unchanged_since=listed.unchanged_since,
         mark=holding.mark if holding else None,
-        unsupported=_unsupported(ledger, broker.capabilities, listed, intent) if intent else None,
+        unsupported=_unsupported(ledger, broker, listed, intent) if intent else None,
     )
 
 
-def _unsupported(ledger: Ledger, can: Capabilities, listed: Listed, intent: Intent) -> str | None:
+def _unsupported(ledger: Ledger, broker: Broker, listed: Listed, intent: Intent) -> str | None:
     instrument = listed.instrument
-    if instrument.asset_class not in can.asset_classes:
-        return f"{instrument.asset_class} orders"
-    if intent.legs and not can.spreads:
-        return "spreads"
-    if intent.order_type not in can.order_types:
-        return f"{intent.order_type} orders"
-    if intent.time_in_force and intent.time_in_force not in can.times_in_force:
-        return f"the time in force {intent.time_in_force}"
-    # Dropping them silently would leave a position that its sender believes is protected.
-    if (intent.stop_loss or intent.take_profit) and not can.brackets:
-        return "an attached stop_loss or take_profit; send the stop as an order of its own"
+    if missing := broker.unsupported(intent.terms(instrument)):
+        return missing
     opens = effect_of(intent.side, ledger.book.position(instrument.symbol)) is Effect.OPEN
     if opens and instrument.currency != ledger.account.currency:
         return f"prices in {instrument.currency}: its currency is {ledger.account.currency}"

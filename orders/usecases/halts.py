@@ -6,8 +6,9 @@ from brokers.models import Account
 from brokers.venues import connect
 from guardrails_site import clock
 from guardrails_site.access.models import Agent, Person
+from guardrails_site.access.permissions import Action, require
 from guardrails_site.audit import chain
-from guardrails_site.errors import Refused
+from guardrails_site.errors import Refused, require_reason
 from guardrails_site.locks import locked
 from orders.incidents import chain_of, open_incident, resolve_incident
 from orders.ledger.cancels import cancel_barred_opens
@@ -15,6 +16,7 @@ from orders.ledger.halts import store_halt
 from orders.ledger.ledger import open_ledger
 from orders.models import Halt, Incident, IncidentKind
 from orders.usecases.cancel import send_cancels
+from orders.usecases.flatten import start_flatten
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,26 @@ def halt_opens(
     return halt
 
 
+def throw_kill_switch(
+    *,
+    by: Person,
+    reason: str,
+    account: Account | None = None,
+    agent: Agent | None = None,
+    close_everything: bool = False,
+) -> Halt:
+    """`close_everything` is for an account or for all. Order sync sends the closes."""
+    require(by, Action.CLOSE_POSITIONS if close_everything else Action.HALT)
+    if close_everything and agent:
+        raise Refused("Positions belong to an account. Choose an account to close everything in.")
+    reason = reason.strip() or "No reason was given."
+    halt = halt_opens(actor=by.actor, reason=reason, account=account, agent=agent)
+    for covered in covered_accounts(halt) if close_everything else ():
+        with open_ledger(covered) as ledger:
+            start_flatten(ledger, reason, actor=by.actor)
+    return halt
+
+
 def halt_own_opens(*, agent: Agent, reason: str) -> Halt:
     halt = halt_opens(actor=agent.actor, reason=reason, agent=agent)
     title = f"The agent {agent} halted itself"
@@ -46,14 +68,20 @@ def halt_own_opens(*, agent: Agent, reason: str) -> Halt:
 
 
 def resume_opens(*, halt: Halt, by: Person, reason: str) -> None:
-    if not reason.strip():
-        raise Refused("Give a reason for resuming.")
+    require(by, Action.RESUME)
+    reason = require_reason(reason)
     log, subject = chain_of(halt.account), halt.agent.actor if halt.agent else ""
     with locked(log):
         if not Halt.objects.filter(pk=halt.pk, lifted_at=None).update(lifted_at=clock.now()):
             raise Refused("This halt has already been lifted.")
         data = {"halt": halt.pk, "scope": halt.scope, "reason": reason}
         chain.append(log, "halt.lifted", actor=by.actor, subject=subject, data=data)
+    for covered in () if halt.agent else covered_accounts(halt):
+        with open_ledger(covered) as ledger:
+            # Resuming also calls off a person's order to close everything.
+            if ledger.book.flatten and ledger.book.flatten.everything:
+                ledger.book.flatten = None
+                ledger.record("flatten.ended", {"reason": reason}, actor=by.actor)
     if halt.agent and not Halt.objects.filter(agent=halt.agent, lifted_at=None).exists():
         kind = IncidentKind.AGENT_STOPPED
         for incident in list(Incident.objects.filter(kind=kind, subject=subject, resolved_at=None)):

@@ -4,9 +4,11 @@ import logging
 
 from django.db import DatabaseError
 
-from brokers.errors import BrokerRefused
+from brokers.calls import collecting_calls
+from brokers.errors import BrokerRefused, Cause
 from brokers.protocol import Broker, BrokerOrder, OrderRequest
 from orders.ledger.fills import apply_report, count_answer
+from orders.ledger.halts import stop_account
 from orders.ledger.ledger import Ledger, open_ledger
 from orders.models import Order
 from orders.problems import describe_problem
@@ -26,12 +28,14 @@ def send_order(order: Order, broker: Broker, policy: Policy) -> Order:
         extended_hours=policy.sessions.extended_hours,
     )
     answer: BrokerOrder | Exception
-    try:
-        answer = broker.place(request)
-    except Exception as error:
-        answer = error
+    with collecting_calls() as calls:
+        try:
+            answer = broker.place(request)
+        except Exception as error:
+            answer = error
     try:
         with open_ledger(order.account) as ledger:
+            ledger.record_calls(order, calls)
             return _record_answer(ledger, ledger.orders().get(pk=order.pk), answer)
     except DatabaseError:
         # An error reply would invite the agent to send it again. Order sync will find it.
@@ -48,6 +52,8 @@ def _record_answer(ledger: Ledger, order: Order, answer: BrokerOrder | Exception
     elif isinstance(answer, BrokerRefused):
         ledger.update(order, state=State.REJECTED, note=str(answer))
         count_answer(ledger, rejection=str(answer))
+        if answer.cause is Cause.RESTRICTED:
+            stop_account(ledger, f"The broker has restricted the account: {answer}")
     else:
         # The broker may have taken it. Resending could buy twice, and rejecting would free
         # exposure that may be live.

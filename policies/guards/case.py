@@ -82,7 +82,7 @@ class Case:
             price = max(intent.limit_price, stop, quote.bid if quote else ZERO)
         else:
             price = max(stop, quote.ask if quote else ZERO) * (1 + self.policy.price.slippage)
-        return price * self.instrument.multiplier
+        return price * self.instrument.point_value
 
     @property
     def worth(self) -> str:

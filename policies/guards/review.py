@@ -37,7 +37,7 @@ def liquidation_unit_value(case: Case) -> Decimal:
         distance = (intent.stop_price - price) * intent.side.sign
         if distance >= price * _PROTECTIVE_DISTANCE:
             return ZERO
-    return price * case.instrument.multiplier
+    return price * case.instrument.point_value
 
 
 def liquidation(case: Case) -> Findings:

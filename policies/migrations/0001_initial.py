@@ -68,6 +68,7 @@ class Migration(migrations.Migration):
                 ("number", models.PositiveIntegerField()),
                 ("document", models.TextField()),
                 ("created_at", models.DateTimeField(default=guardrails_site.clock.now)),
+                ("ends_at", models.DateTimeField(blank=True, null=True)),
                 ("created_by", models.CharField(max_length=170)),
                 (
                     "account",

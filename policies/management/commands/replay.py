@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from policies.decisions import replay_decisions
+from policies.replay import replay_decisions
 
 
 class Command(BaseCommand):

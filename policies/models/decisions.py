@@ -1,40 +1,9 @@
-from functools import lru_cache
-
 from django.db import models
 
 from brokers.models import Account
-from guardrails_site import clock
 from guardrails_site.access.models import Agent
 from guardrails_site.audit.models import Event
-from policies.policy import Policy
 from policies.verdict import Verdict
-
-
-@lru_cache(maxsize=256)
-def read_policy(document: str) -> Policy:
-    return Policy.model_validate_json(document)
-
-
-class PolicyVersion(models.Model):
-    """Never changed once stored. The account's highest number is in force."""
-
-    account = models.ForeignKey(Account, on_delete=models.PROTECT, related_name="policies")
-    number = models.PositiveIntegerField()
-    document = models.TextField()
-    created_at = models.DateTimeField(default=clock.now)
-    created_by = models.CharField(max_length=170)
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["account", "number"], name="one_policy_per_number")
-        ]
-
-    def __str__(self) -> str:
-        return f"Version {self.number}"
-
-    @property
-    def policy(self) -> Policy:
-        return read_policy(self.document)
 
 
 class Decision(models.Model):

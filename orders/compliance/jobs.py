@@ -1,0 +1,3 @@
+from orders.jobs.job import Job
+
+JOBS: dict[str, Job] = {}

@@ -1,0 +1,37 @@
+from django.db import models
+from django.db.models import Q
+
+from brokers.models import Account
+from orders.models.incident_kinds import IncidentKind
+
+
+class Severity(models.TextChoices):
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+class Incident(models.Model):
+    """Something that needs a person. One stays open for each kind and subject."""
+
+    account = models.ForeignKey(Account, on_delete=models.PROTECT, null=True, blank=True)
+    kind = models.CharField(max_length=30, choices=IncidentKind.choices)
+    # What it is about: a symbol, an order's id, an agent.
+    subject = models.CharField(max_length=170, blank=True)
+    key = models.CharField(max_length=240, db_index=True)
+    severity = models.CharField(max_length=10, choices=Severity.choices)
+    title = models.CharField(max_length=300)
+    detail = models.TextField(blank=True)
+    opened_at = models.DateTimeField("opened")
+    resolved_at = models.DateTimeField("resolved", null=True, blank=True)
+    resolved_by = models.CharField(max_length=170, blank=True)
+    resolution = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["key"], condition=Q(resolved_at=None), name="one_open_incident"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.title
