@@ -69,6 +69,9 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "django.forms",
+    "django_otp",
+    "django_otp.plugins.otp_totp",
     "guardrails_site",
     "guardrails_site.access",
     "guardrails_site.audit",
@@ -103,10 +106,12 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
+            "builtins": ["orders.desk.components", "orders.desk.formats"],
         },
     }
 ]
+FORM_RENDERER = "guardrails_site.access.forms.Renderer"
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
@@ -123,8 +128,6 @@ LOGIN_REDIRECT_URL = "/admin/"
 
 USE_I18N = False
 TIME_ZONE = "UTC"
-
-UNFOLD = {"SITE_TITLE": "Trading guardrails", "SITE_HEADER": "Trading guardrails", "SITE_URL": None}
 
 REST_FRAMEWORK = {
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",

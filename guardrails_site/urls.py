@@ -1,4 +1,3 @@
-from django.contrib import admin
 from django.db import DatabaseError, connection
 from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
@@ -20,6 +19,6 @@ urlpatterns = [
     path("api/", include("orders.api.urls")),
     path("healthz", healthz),
     path("welcome", first_admin_page),
-    path("admin/", admin.site.urls),
+    path("admin/", include("orders.desk.urls")),
     path("", RedirectView.as_view(url="/admin/")),
 ]

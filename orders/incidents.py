@@ -28,6 +28,7 @@ def open_incident(
         if last and last.resolved_at is None:
             if severity == Severity.CRITICAL != last.severity:
                 last.severity, last.title, last.detail = severity, title[:300], detail
+                last.owner = last.acknowledged_at = None
                 _save(last, "incident.escalated", actor)
             return last
 
@@ -36,6 +37,7 @@ def open_incident(
             incident = last if now - last.resolved_at < _FLAPPING else incident
         incident.severity, incident.title, incident.detail = severity, title[:300], detail
         incident.resolved_at, incident.resolved_by, incident.resolution = None, "", ""
+        incident.owner = incident.acknowledged_at = None
         _save(incident, "incident.opened", actor)
     return incident
 

@@ -14,6 +14,7 @@ class Role(models.TextChoices):
 
 class Person(AbstractUser):
     role = models.CharField(max_length=20, choices=Role.choices, default=Role.VIEWER)
+    zone = models.CharField("time zone", max_length=60, default="America/New_York")
 
     class Meta:
         verbose_name_plural = "people"

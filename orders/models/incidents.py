@@ -2,6 +2,7 @@ from django.db import models
 from django.db.models import Q
 
 from brokers.models import Account
+from guardrails_site.access.models import Person
 from orders.models.incident_kinds import IncidentKind
 
 
@@ -22,6 +23,9 @@ class Incident(models.Model):
     title = models.CharField(max_length=300)
     detail = models.TextField(blank=True)
     opened_at = models.DateTimeField("opened")
+    # Both are cleared when it reopens or escalates, so that someone looks again.
+    owner = models.ForeignKey(Person, on_delete=models.PROTECT, null=True, blank=True)
+    acknowledged_at = models.DateTimeField(null=True, blank=True)
     resolved_at = models.DateTimeField("resolved", null=True, blank=True)
     resolved_by = models.CharField(max_length=170, blank=True)
     resolution = models.TextField(blank=True)

@@ -1,0 +1,92 @@
+"""The template tags that pages are built from."""
+
+from decimal import Decimal
+from typing import Any
+
+from django import template
+from django.template import RequestContext
+from django.utils.html import format_html
+
+from brokers.models import Account
+from guardrails_site.access.models import Agent
+from orders.desk.formats import words
+from orders.desk.navigation import Section, links_for
+from orders.desk.paging import Page
+from orders.models import Halt
+
+register = template.Library()
+
+_TONES = {
+    "good": ("allowed", "filled", "resolved", "healthy", "trading"),
+    "warn": ("review", "held", "warning", "open"),
+    "bad": ("blocked", "rejected", "unknown", "critical", "halted", "live"),
+    "info": ("working", "partially_filled", "submitting", "authorized", "paper"),
+}
+_NEARLY_FULL_PERCENT = 80
+
+
+@register.simple_block_tag
+def card(content: str, title: str = "", note: str = "", tone: str = "") -> str:
+    heading = format_html("<header><h2>{}</h2><span>{}</span></header>", title, note)
+    return format_html(
+        '<section class="card {}">{}{}</section>', tone, heading if title else "", content
+    )
+
+
+@register.simple_tag
+def badge(text: object, tone: str = "") -> str:
+    """The tone is good, warn, bad, info or plain. States and outcomes have theirs already."""
+    if not tone:
+        tone = next((tone for tone, names in _TONES.items() if text in names), "plain")
+        text = words(text)
+    return format_html('<span class="badge {}">{}</span>', tone, text)
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    return format_html('<span class="icon" aria-hidden="true" data-icon="{}"></span>', name)
+
+
+@register.inclusion_tag("desk/parts/bar.html")
+def bar(label: str, used: Decimal, limit: Decimal, currency: str = "") -> dict[str, Any]:
+    """With no currency, the figures are counts."""
+    percent = min(int(used * 100 / limit), 100) if limit > 0 else 100
+    tone = "bad" if percent >= 100 else "warn" if percent >= _NEARLY_FULL_PERCENT else "info"
+    figures = {"used": used, "limit": limit, "currency": currency}
+    return {"label": label, "percent": percent, "tone": tone, **figures}
+
+
+@register.simple_tag
+def nothing(title: str, hint: str = "") -> str:
+    return format_html('<div class="empty"><strong>{}</strong><p>{}</p></div>', title, hint)
+
+
+@register.inclusion_tag("desk/parts/pager.html", takes_context=True)
+def pager(context: RequestContext, page: Page[Any]) -> dict[str, Any]:
+    return {"page": page, "query": context["request"].GET}
+
+
+@register.inclusion_tag("desk/parts/sidebar.html", takes_context=True)
+def sidebar(context: RequestContext) -> dict[str, Any]:
+    request = context["request"]
+    links = links_for("sidebar", request.user, request.path)
+    return {"sections": [(s, [x for x in links if x.link.section is s]) for s in Section]}
+
+
+@register.inclusion_tag("desk/parts/tabs.html", takes_context=True)
+def account_tabs(context: RequestContext, account: Account) -> dict[str, Any]:
+    request = context["request"]
+    return {"tabs": links_for("account_links", request.user, request.path, account.pk)}
+
+
+@register.simple_tag
+def kill_switch_scopes() -> dict[str, Any]:
+    return {
+        "accounts": Account.objects.order_by("name").only("name", "paper"),
+        "agents": Agent.objects.order_by("name").only("name"),
+    }
+
+
+@register.simple_tag
+def standing_halts() -> list[Halt]:
+    return list(Halt.objects.filter(lifted_at=None).select_related("account", "agent"))

@@ -1,0 +1,88 @@
+"""What every page of the desk shares: who may see it, and how a refusal is shown."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.db import OperationalError
+from django.forms import BaseForm
+from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.utils.cache import add_never_cache_headers
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from guardrails_site.access import second_factor
+from guardrails_site.access.models import Person
+from guardrails_site.errors import Refused
+
+_BUSY = "The database did not answer in time. Check whether that took effect, then try again."
+
+
+class DeskRequest(HttpRequest):
+    user: Person
+
+
+def page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """For a person who has logged in, with a code if one is due."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        # A form's address cannot be returned to with a GET.
+        wanted = request.get_full_path() if request.method == "GET" else _came_from(request)
+        if not request.user.is_authenticated:
+            return redirect_to_login(wanted)
+        if second_factor.is_due(request):
+            return redirect_to_login(wanted, "admin:code")
+        with timezone.override(request.user.zone):
+            response = _answer(view, request, *args, **kwargs)
+        add_never_cache_headers(response)
+        return response
+
+    return guarded
+
+
+def back(request: HttpRequest) -> HttpResponse:
+    """Return to the page that held the form."""
+    return redirect(_came_from(request))
+
+
+@contextmanager
+def refusals_on(form: BaseForm) -> Iterator[None]:
+    """Show a refusal above this form, so that what the person typed is kept."""
+    try:
+        yield
+    except Refused as refusal:
+        form.add_error(None, str(refusal))
+
+
+def _answer(
+    view: Callable[..., HttpResponseBase], request: HttpRequest, *args: Any, **kwargs: Any
+) -> HttpResponseBase:
+    try:
+        return view(request, *args, **kwargs)
+    except PermissionDenied as denial:
+        return _problem(request, 403, "Your role does not allow this", str(denial))
+    except Http404:
+        return _problem(request, 404, "Not found", "There is nothing at this address.")
+    except (Refused, OperationalError) as error:
+        words = str(error) if isinstance(error, Refused) else _BUSY
+        if request.method != "POST":
+            return _problem(request, 409, "This cannot be shown", words)
+        messages.error(request, words)
+        return back(request)
+
+
+def _problem(request: HttpRequest, status: int, title: str, words: str) -> HttpResponse:
+    return render(request, "desk/problem.html", {"title": title, "words": words}, status=status)
+
+
+def _came_from(request: HttpRequest) -> str:
+    referrer = request.headers.get("Referer", "")
+    ours = url_has_allowed_host_and_scheme(referrer, {request.get_host()})
+    return referrer if ours and "/" in referrer else "/admin/"

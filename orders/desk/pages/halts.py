@@ -1,0 +1,73 @@
+"""The kill switch, and what it has stopped."""
+
+from django.contrib import messages
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from brokers.models import Account
+from guardrails_site.access.models import Agent
+from guardrails_site.errors import Refused
+from orders.desk.navigation import Link
+from orders.desk.page import DeskRequest, back, page
+from orders.desk.typed import typed
+from orders.models import Halt, Order, StoredBook
+from orders.usecases.halts import resume_opens, throw_kill_switch
+
+
+def unconfirmed_cancels() -> QuerySet[Order]:
+    asked = Order.objects.filter(live=True, cancel_requested_at__isnull=False)
+    return asked.select_related("account").order_by("cancel_requested_at")
+
+
+@page
+def halts(request: DeskRequest) -> HttpResponse:
+    every = Halt.objects.select_related("account", "agent").order_by("-pk")
+    books = StoredBook.objects.select_related("account").order_by("account__name")
+    context = {
+        "title": "Halts",
+        "halts": every.filter(lifted_at=None),
+        "lifted": every.exclude(lifted_at=None)[:10],
+        "cancels": unconfirmed_cancels(),
+        "closing": [stored for stored in books if stored.book.flatten],
+    }
+    return render(request, "desk/halts.html", context)
+
+
+@page
+@require_POST
+def kill_switch(request: DeskRequest) -> HttpResponse:
+    kind, _, name = typed(request, "scope").partition(":")
+    if kind not in ("all", "account", "agent"):
+        raise Refused("Choose what to stop. Nothing has been halted.")
+    close_everything = typed(request, "action") == "close"
+    halt = throw_kill_switch(
+        by=request.user,
+        # A long reason must not keep the switch from working.
+        reason=request.POST.get("why", "").replace("\0", "")[:500],
+        account=get_object_or_404(Account, name=name) if kind == "account" else None,
+        agent=get_object_or_404(Agent, name=name) if kind == "agent" else None,
+        close_everything=close_everything,
+    )
+    closing = " Positions are being closed at the market." if close_everything else ""
+    messages.success(request, f"Opens are halted for {halt.scope}.{closing}")
+    return redirect("desk:halts")
+
+
+@page
+@require_POST
+def resume(request: DeskRequest, halt_id: int) -> HttpResponse:
+    halt = get_object_or_404(Halt, pk=halt_id)
+    resume_opens(halt=halt, by=request.user, reason=typed(request, "reason"))
+    messages.success(request, f"The halt on {halt.scope} is lifted.")
+    return back(request)
+
+
+urlpatterns = [
+    path("halts/", halts, name="halts"),
+    path("halts/new/", kill_switch, name="kill_switch"),
+    path("halts/<int:halt_id>/resume/", resume, name="resume"),
+]
+sidebar = [Link("Halts", "desk:halts", "front_hand", order=30)]
