@@ -1,6 +1,7 @@
 from decimal import Decimal
 
 import django.db.models.deletion
+from django.conf import settings
 from django.db import migrations, models
 
 import guardrails_site.fields
@@ -12,6 +13,7 @@ class Migration(migrations.Migration):
     dependencies = [
         ("access", "0001_initial"),
         ("brokers", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
@@ -331,6 +333,7 @@ class Migration(migrations.Migration):
                 ("title", models.CharField(max_length=300)),
                 ("detail", models.TextField(blank=True)),
                 ("opened_at", models.DateTimeField(verbose_name="opened")),
+                ("acknowledged_at", models.DateTimeField(blank=True, null=True)),
                 (
                     "resolved_at",
                     models.DateTimeField(blank=True, null=True, verbose_name="resolved"),
@@ -344,6 +347,15 @@ class Migration(migrations.Migration):
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         to="brokers.account",
+                    ),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to=settings.AUTH_USER_MODEL,
                     ),
                 ),
             ],

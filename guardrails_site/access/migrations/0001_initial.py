@@ -98,6 +98,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "zone",
+                    models.CharField(
+                        default="America/New_York", max_length=60, verbose_name="time zone"
+                    ),
+                ),
+                (
                     "groups",
                     models.ManyToManyField(
                         blank=True,
