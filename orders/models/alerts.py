@@ -1,0 +1,64 @@
+from django.db import models
+from django.db.models import Q
+
+from brokers.models import Account
+from orders.models.incidents import Incident
+from orders.models.order import Order
+
+
+class Destination(models.Model):
+    """Where alerts go. Every one gets critical incidents."""
+
+    name = models.CharField(max_length=60, unique=True)
+    # Such as "Slack". The URL itself is a secret.
+    service = models.CharField(max_length=60)
+    sealed_url = models.TextField()
+    gets_warnings = models.BooleanField()
+    gets_held_orders = models.BooleanField()
+    created_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Alert(models.Model):
+    """One message to one destination. It waits here until it is delivered or of no more use."""
+
+    destination = models.ForeignKey(Destination, on_delete=models.CASCADE, related_name="alerts")
+    incident = models.ForeignKey(Incident, on_delete=models.PROTECT, null=True, related_name="+")
+    order = models.ForeignKey(Order, on_delete=models.PROTECT, null=True, related_name="+")
+    critical = models.BooleanField(default=False)
+    title = models.TextField()
+    body = models.TextField()
+    created_at = models.DateTimeField()
+    attempts = models.PositiveIntegerField(default=0)
+    # Empty once it has been delivered or given up.
+    due_at = models.DateTimeField(null=True)
+    delivered_at = models.DateTimeField(null=True)
+    problem = models.CharField(max_length=300, blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="alert_due"),
+            models.Index(fields=["id"], condition=Q(delivered_at=None), name="alert_undelivered"),
+        ]
+
+
+class Heartbeat(models.Model):
+    """The outside monitor's URL. There is at most one."""
+
+    sealed_url = models.TextField()
+    sent_at = models.DateTimeField(null=True)
+    # Why the last one was withheld or failed.
+    problem = models.CharField(max_length=300, blank=True)
+
+
+class JobRun(models.Model):
+    """About when a job last ran to its end."""
+
+    job = models.CharField(max_length=60)
+    account = models.ForeignKey(Account, on_delete=models.CASCADE, null=True, related_name="+")
+    at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["job", "account"], name="one_job_run")]

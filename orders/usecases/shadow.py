@@ -5,10 +5,11 @@ from guardrails_site.errors import Refused
 from orders.ledger.cancels import request_cancel
 from orders.ledger.ledger import Ledger, open_ledger
 from orders.states import State
-from policies.versions import check_fits
+from policies.versions import SignOff, check_fits
 
 
 def set_shadow_mode(*, account: Account, shadow: bool, actor: str) -> None:
+    """For the server's own set-up. People change the mode through `policy_changes`."""
     with open_ledger(account) as ledger:
         if not shadow:
             if ledger.policy is None:
@@ -17,11 +18,14 @@ def set_shadow_mode(*, account: Account, shadow: bool, actor: str) -> None:
         switch_mode(ledger, shadow=shadow, actor=actor)
 
 
-def switch_mode(ledger: Ledger, *, shadow: bool, actor: str) -> None:
+def switch_mode(
+    ledger: Ledger, *, shadow: bool, actor: str, sign_off: SignOff | None = None
+) -> None:
     if shadow == ledger.shadow:
         return
     ledger.account.shadow = ledger.shadow = shadow
     ledger.account.save(update_fields=["shadow"])
-    ledger.record("account.mode_changed", {"shadow": shadow}, actor=actor)
+    data = {"shadow": shadow, **(sign_off or SignOff(actor)).document()}
+    ledger.record("account.mode_changed", data, actor=actor)
     for order in ledger.live_orders(state__in=[State.SHADOW, State.HELD]):
         request_cancel(ledger, order, "The account's mode changed.", actor=actor)

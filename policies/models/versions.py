@@ -21,7 +21,10 @@ class PolicyVersion(models.Model):
     created_at = models.DateTimeField(default=clock.now)
     # A temporary raise stops being in force at this time, whether or not any job runs.
     ends_at = models.DateTimeField(null=True, blank=True)
+    # Who proposed it. It has no approver if it needed none.
     created_by = models.CharField(max_length=170)
+    approved_by = models.CharField(max_length=170, blank=True)
+    reason = models.TextField(blank=True)
 
     class Meta:
         constraints = [
@@ -34,3 +37,7 @@ class PolicyVersion(models.Model):
     @property
     def policy(self) -> Policy:
         return read_policy(self.document)
+
+    @property
+    def self_signed(self) -> bool:
+        return self.approved_by == self.created_by
