@@ -18,6 +18,70 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="BlocksRead",
+            fields=[
+                (
+                    "account",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="brokers.account",
+                    ),
+                ),
+                ("at", models.DateTimeField()),
+                ("decision_id", models.CharField(max_length=40)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Destination",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.CharField(max_length=60, unique=True)),
+                ("service", models.CharField(max_length=60)),
+                ("sealed_url", models.TextField()),
+                ("gets_warnings", models.BooleanField()),
+                ("gets_held_orders", models.BooleanField()),
+                ("created_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Drill",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField()),
+                ("scenarios", models.PositiveIntegerField()),
+                ("tripped", models.JSONField(default=list)),
+                ("failed", models.JSONField(default=list)),
+                ("problems", models.JSONField(default=list)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Heartbeat",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("sealed_url", models.TextField()),
+                ("sent_at", models.DateTimeField(null=True)),
+                ("problem", models.CharField(blank=True, max_length=300)),
+            ],
+        ),
+        migrations.CreateModel(
             name="StoredBook",
             fields=[
                 (
@@ -31,6 +95,154 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("book", guardrails_site.fields.DocumentField("orders.ledger.book.Book")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Incident",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("drift", "Position drift"),
+                            ("unknown_order", "Unknown order"),
+                            ("reconcile_failed", "Reconcile failed"),
+                            ("selftest_failed", "Self-test failed"),
+                            ("unpriced", "Position without a price"),
+                            ("unauthorized_order", "Unauthorized order"),
+                            ("report_not_found", "Reported order not found"),
+                            ("rejections", "Broker rejections"),
+                            ("cancel_failed", "Cancel not confirmed"),
+                            ("close_failed", "Close failed"),
+                            ("close_canceled", "Resting close cancelled"),
+                            ("loss_limit", "Loss limit reached"),
+                            ("agent_stopped", "Agent stopped"),
+                            ("control_failed", "Control failed"),
+                            ("concern", "Agent's concern"),
+                            ("login_expiring", "Broker login lapsing"),
+                            ("account_restricted", "Account restricted"),
+                            ("drill_failed", "Drill failed"),
+                            ("input_missing", "Control without its input"),
+                            ("audit_broken", "Audit log broken"),
+                            ("checkpoint_failed", "Checkpoint not stored"),
+                            ("alert_failed", "Alert not delivered"),
+                            ("assignment_risk", "Assignment risk"),
+                            ("exercise_risk", "Exercise risk"),
+                            ("assigned", "Assignment or exercise"),
+                            ("fill_audit", "Fill audit failed"),
+                            ("unprotected", "Position without its stop"),
+                            ("flattened", "Flattening"),
+                        ],
+                        max_length=30,
+                    ),
+                ),
+                ("subject", models.CharField(blank=True, max_length=170)),
+                ("key", models.CharField(db_index=True, max_length=240)),
+                (
+                    "severity",
+                    models.CharField(
+                        choices=[("warning", "Warning"), ("critical", "Critical")], max_length=10
+                    ),
+                ),
+                ("title", models.CharField(max_length=300)),
+                ("detail", models.TextField(blank=True)),
+                ("opened_at", models.DateTimeField(verbose_name="opened")),
+                ("acknowledged_at", models.DateTimeField(blank=True, null=True)),
+                (
+                    "resolved_at",
+                    models.DateTimeField(blank=True, null=True, verbose_name="resolved"),
+                ),
+                ("resolved_by", models.CharField(blank=True, max_length=170)),
+                ("resolution", models.TextField(blank=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="JobRun",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("job", models.CharField(max_length=60)),
+                ("at", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="LastBlock",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("code", models.CharField(max_length=40)),
+                ("at", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Listing",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("symbol", models.CharField(max_length=45)),
+                ("listed", guardrails_site.fields.DocumentField("orders.models.ledger.Listed")),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        to="brokers.account",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -196,6 +408,51 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Alert",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("critical", models.BooleanField(default=False)),
+                ("title", models.TextField()),
+                ("body", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("attempts", models.PositiveIntegerField(default=0)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("delivered_at", models.DateTimeField(null=True)),
+                ("problem", models.CharField(blank=True, max_length=300)),
+                (
+                    "destination",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="alerts",
+                        to="orders.destination",
+                    ),
+                ),
+                (
+                    "incident",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="orders.incident",
+                    ),
+                ),
+                (
+                    "order",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="orders.order",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Grant",
             fields=[
                 (
@@ -277,123 +534,23 @@ class Migration(migrations.Migration):
                 "indexes": [models.Index(fields=["lifted_at"], name="halt_lifted")],
             },
         ),
-        migrations.CreateModel(
-            name="Incident",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                (
-                    "kind",
-                    models.CharField(
-                        choices=[
-                            ("drift", "Position drift"),
-                            ("unknown_order", "Unknown order"),
-                            ("reconcile_failed", "Reconcile failed"),
-                            ("selftest_failed", "Self-test failed"),
-                            ("unpriced", "Position without a price"),
-                            ("unauthorized_order", "Unauthorized order"),
-                            ("report_not_found", "Reported order not found"),
-                            ("rejections", "Broker rejections"),
-                            ("cancel_failed", "Cancel not confirmed"),
-                            ("close_failed", "Close failed"),
-                            ("close_canceled", "Resting close cancelled"),
-                            ("loss_limit", "Loss limit reached"),
-                            ("agent_stopped", "Agent stopped"),
-                            ("control_failed", "Control failed"),
-                            ("concern", "Agent's concern"),
-                            ("login_expiring", "Broker login lapsing"),
-                            ("account_restricted", "Account restricted"),
-                            ("drill_failed", "Drill failed"),
-                            ("input_missing", "Control without its input"),
-                            ("audit_broken", "Audit log broken"),
-                            ("checkpoint_failed", "Checkpoint not stored"),
-                            ("alert_failed", "Alert not delivered"),
-                            ("assignment_risk", "Assignment risk"),
-                            ("exercise_risk", "Exercise risk"),
-                            ("assigned", "Assignment or exercise"),
-                            ("fill_audit", "Fill audit failed"),
-                            ("unprotected", "Position without its stop"),
-                            ("flattened", "Flattening"),
-                        ],
-                        max_length=30,
-                    ),
-                ),
-                ("subject", models.CharField(blank=True, max_length=170)),
-                ("key", models.CharField(db_index=True, max_length=240)),
-                (
-                    "severity",
-                    models.CharField(
-                        choices=[("warning", "Warning"), ("critical", "Critical")], max_length=10
-                    ),
-                ),
-                ("title", models.CharField(max_length=300)),
-                ("detail", models.TextField(blank=True)),
-                ("opened_at", models.DateTimeField(verbose_name="opened")),
-                ("acknowledged_at", models.DateTimeField(blank=True, null=True)),
-                (
-                    "resolved_at",
-                    models.DateTimeField(blank=True, null=True, verbose_name="resolved"),
-                ),
-                ("resolved_by", models.CharField(blank=True, max_length=170)),
-                ("resolution", models.TextField(blank=True)),
-                (
-                    "account",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        to="brokers.account",
-                    ),
-                ),
-                (
-                    "owner",
-                    models.ForeignKey(
-                        blank=True,
-                        null=True,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-            ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(
-                        condition=models.Q(("resolved_at", None)),
-                        fields=("key",),
-                        name="one_open_incident",
-                    )
-                ],
-            },
+        migrations.AddConstraint(
+            model_name="incident",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("resolved_at", None)), fields=("key",), name="one_open_incident"
+            ),
         ),
-        migrations.CreateModel(
-            name="Listing",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("symbol", models.CharField(max_length=45)),
-                ("listed", guardrails_site.fields.DocumentField("orders.models.ledger.Listed")),
-                (
-                    "account",
-                    models.ForeignKey(
-                        db_index=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        to="brokers.account",
-                    ),
-                ),
-            ],
-            options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("account", "symbol"), name="one_listing")
-                ],
-            },
+        migrations.AddConstraint(
+            model_name="jobrun",
+            constraint=models.UniqueConstraint(fields=("job", "account"), name="one_job_run"),
+        ),
+        migrations.AddConstraint(
+            model_name="lastblock",
+            constraint=models.UniqueConstraint(fields=("account", "code"), name="one_last_block"),
+        ),
+        migrations.AddConstraint(
+            model_name="listing",
+            constraint=models.UniqueConstraint(fields=("account", "symbol"), name="one_listing"),
         ),
         migrations.AddIndex(
             model_name="order",
@@ -446,5 +603,17 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="entry",
             constraint=models.UniqueConstraint(fields=("account", "identity"), name="booked_once"),
+        ),
+        migrations.AddIndex(
+            model_name="alert",
+            index=models.Index(
+                condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="alert_due"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="alert",
+            index=models.Index(
+                condition=models.Q(("delivered_at", None)), fields=["id"], name="alert_undelivered"
+            ),
         ),
     ]
