@@ -1,6 +1,11 @@
 """How a call to a broker can fail. A message never holds a credential."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
+
+logger = logging.getLogger(__name__)
 
 
 class Cause(StrEnum):
@@ -35,3 +40,39 @@ class BrokerRefused(BrokerError):
 
 class LoginExpired(BrokerRefused):
     """The broker no longer accepts the account's credentials."""
+
+
+class Throttled(BrokerUnavailable):
+    """The venue, or our own budget for it, takes no more requests for now."""
+
+
+class BadRequest(BrokerRefused):
+    """The venue refused a read. Asking again would not help."""
+
+
+class WrongMode(BrokerRefused):
+    """A paper account has a live login, or the reverse."""
+
+
+@contextmanager
+def before_sending() -> Iterator[None]:
+    """Around all that comes before an order is sent, when no failure can have placed it."""
+    try:
+        yield
+    except BrokerRefused:
+        raise
+    except BrokerError as error:
+        cause = Cause.THROTTLED if isinstance(error, Throttled) else Cause.OTHER
+        raise BrokerRefused(f"Nothing was sent. {error}", cause) from error
+    except Exception as error:
+        logger.exception("A request to a broker could not be prepared.")
+        raise BrokerRefused("Nothing was sent. The server's log has the cause.") from error
+
+
+@contextmanager
+def after_sending() -> Iterator[None]:
+    """Around reading back an order just taken. A refusal of that read is no refusal of it."""
+    try:
+        yield
+    except BrokerRefused as error:
+        raise BrokerUnavailable(f"The order was sent, but not read back. {error}") from error

@@ -26,6 +26,22 @@ class Account(models.Model):
         return f"account:{self.pk}"
 
 
+class StoredLogin(models.Model):
+    """An account's credentials and tokens. Only `brokers.credentials` reads or writes it."""
+
+    account = models.OneToOneField(Account, on_delete=models.CASCADE, primary_key=True)
+    sealed = models.TextField()
+
+
+class RequestWindow(models.Model):
+    """The requests lately made against one of a venue's limits, by any of our processes."""
+
+    key = models.CharField(max_length=120, primary_key=True)
+    # Seconds since the epoch, in order.
+    sent_at = models.JSONField(default=list)
+    held_until = models.FloatField(default=0)
+
+
 class SimulatedExchange(models.Model):
     """The simulated broker's own books for an account. The ledger never reads them."""
 

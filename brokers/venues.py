@@ -1,17 +1,43 @@
 """The venues that an account can be at."""
 
+from importlib.util import find_spec
+
 from django.utils.module_loading import import_string
 
+from brokers.descriptor import Venue
 from brokers.models import Account
 from brokers.protocol import Broker
 
-# Named by path, so that a venue's optional packages load only when it is used.
-ADAPTERS = {
-    "simulator": "brokers.simulator.adapter.Simulator",
+SIMULATOR = Venue(label="Simulator", adapter="brokers.simulator.adapter.Simulator", live=False)
+EXTERNAL = Venue(
+    label="External account (fed through the API)", adapter="brokers.external.adapter.External"
+)
+
+VENUES = {
+    "simulator": "brokers.venues.SIMULATOR",
+    "alpaca": "brokers.alpaca.venue.VENUE",
+    "tradier": "brokers.tradier.venue.VENUE",
+    "tastytrade": "brokers.tastytrade.venue.VENUE",
+    "schwab": "brokers.schwab.venue.VENUE",
+    "ibkr": "brokers.ibkr.venue.VENUE",
+    "robinhood": "brokers.robinhood.venue.VENUE",
+    "projectx": "brokers.projectx.venue.VENUE",
+    "ccxt": "brokers.exchanges.venue.VENUE",
+    "external": "brokers.venues.EXTERNAL",
 }
 
 
+def venue_named(name: str) -> Venue:
+    venue: Venue = import_string(VENUES[name])
+    return venue
+
+
+def all_venues() -> dict[str, Venue]:
+    written = [name for name, path in VENUES.items() if find_spec(path.rsplit(".", 2)[0])]
+    return {name: venue_named(name) for name in written}
+
+
 def connect(account: Account) -> Broker:
-    """The account's adapter. Making one calls nobody."""
-    broker: Broker = import_string(ADAPTERS[account.venue])(account)
+    """The account's adapter. Making one calls nobody and reads nothing."""
+    broker: Broker = import_string(venue_named(account.venue).adapter)(account)
     return broker
