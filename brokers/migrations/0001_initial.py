@@ -35,6 +35,14 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="RequestWindow",
+            fields=[
+                ("key", models.CharField(max_length=120, primary_key=True, serialize=False)),
+                ("sent_at", models.JSONField(default=list)),
+                ("held_until", models.FloatField(default=0)),
+            ],
+        ),
+        migrations.CreateModel(
             name="SimulatedExchange",
             fields=[
                 (
@@ -50,6 +58,21 @@ class Migration(migrations.Migration):
                     "state",
                     guardrails_site.fields.DocumentField("brokers.simulator.exchange.Exchange"),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="StoredLogin",
+            fields=[
+                (
+                    "account",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="brokers.account",
+                    ),
+                ),
+                ("sealed", models.TextField()),
             ],
         ),
         migrations.CreateModel(
