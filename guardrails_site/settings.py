@@ -1,4 +1,5 @@
 import re
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,23 @@ API_RATE_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}[_rate[2][0]]
 # A folder or an https URL that gets a copy of each signed checkpoint.
 CHECKPOINT_COPY: str = env("GUARDRAILS_CHECKPOINT_COPY", default="")
 # Where people reach the server, for links in alerts and for OAuth callbacks.
-PUBLIC_URL: str = env("GUARDRAILS_PUBLIC_URL", default="").rstrip("/")
+PUBLIC_URL: str = env("GUARDRAILS_PUBLIC_URL", default="").strip().rstrip("/").lower()
+if PUBLIC_URL:
+    _public = re.fullmatch(r"(https?)://(([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?)", PUBLIC_URL)
+    if not _public:
+        raise ImproperlyConfigured(
+            "GUARDRAILS_PUBLIC_URL must look like https://guardrails.example.com, with no path."
+        )
+    ALLOWED_HOSTS.append(_public[3])
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+    if _public[1] == "https":
+        SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+        SECURE_SSL_HOST = _public[2]
+        SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+        # The supervisor, and agents on this machine, reach the port without the proxy.
+        SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^api/"]
+        SECURE_HSTS_SECONDS = 365 * 86400
+        SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 WEB_THREADS = 8
 JOB_THREADS = 32
@@ -70,6 +87,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django.forms",
+    "axes",
     "django_otp",
     "django_otp.plugins.otp_totp",
     "guardrails_site",
@@ -81,12 +99,16 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "guardrails_site.access.middleware.api_shortcut",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_otp.middleware.OTPMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "guardrails_site.access.middleware.content_security_policy",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "guardrails_site.urls"
 TEMPLATES = [
@@ -125,6 +147,24 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = "/admin/login/"
 LOGIN_REDIRECT_URL = "/admin/"
+SESSION_COOKIE_AGE = 12 * 3600
+PASSWORD_RESET_TIMEOUT = 24 * 3600
+OTP_TOTP_ISSUER = "Trading guardrails"
+
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_RESET_ON_SUCCESS = True
+AXES_USERNAME_CALLABLE = "guardrails_site.access.throttle.count_name"
+AXES_LOCKOUT_PARAMETERS = "guardrails_site.access.throttle.count_by"
+AXES_LOCKOUT_TEMPLATE = "access/locked.html"
+# Logins are in the audit log.
+AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = False
 
 USE_I18N = False
 TIME_ZONE = "UTC"
@@ -152,5 +192,9 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         # A line for each refused request would let a looping agent fill the disk.
         "django.request": {"level": "ERROR"},
+        "django.security": {"level": "CRITICAL"},
+        "axes": {"level": "ERROR"},
+        # Written to only for an account that has asked for its reads to be logged.
+        "brokers.calls": {"level": "INFO"},
     },
 }

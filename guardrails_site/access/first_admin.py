@@ -13,6 +13,7 @@ from django.shortcuts import redirect, render
 from django.utils.crypto import constant_time_compare
 
 from guardrails_site import datadir
+from guardrails_site.access.login_pages import log_in
 from guardrails_site.access.models import Person, Role
 from guardrails_site.access.people import add_person
 from guardrails_site.audit import chain
@@ -28,12 +29,18 @@ def setup_code() -> str | None:
 
 
 class FirstAdminForm(BaseUserCreationForm):  # type: ignore[type-arg]
-    code = forms.CharField(label="Set-up code", widget=forms.PasswordInput)
+    code = forms.CharField(
+        label="Set-up code",
+        widget=forms.PasswordInput,
+        help_text="The server printed it at start-up. It is also in the file setup_code in the "
+        "data folder.",
+    )
     field_order = ["code"]
 
     class Meta:
         model = Person
         fields = ["username"]
+        help_texts = {"username": "The record will name you by it."}
 
     def clean_code(self) -> None:
         if not constant_time_compare(self.cleaned_data["code"], setup_code() or ""):
@@ -45,14 +52,15 @@ def first_admin_page(request: HttpRequest) -> HttpResponse:
         return redirect(settings.LOGIN_URL)
     form = FirstAdminForm(request.POST or None)
     if not form.is_valid():
-        return render(request, "welcome.html", {"form": form})
+        return render(request, "access/welcome.html", {"form": form})
     with locked(chain.INSTALLATION):
-        if setup_code():
-            add_person(
-                username=form.cleaned_data["username"],
-                password=form.cleaned_data["password1"],
-                role=Role.ADMINISTRATOR,
-                actor=chain.SERVER,
-            )
+        if not setup_code():
+            return redirect(settings.LOGIN_URL)
+        person = add_person(
+            username=form.cleaned_data["username"],
+            password=form.cleaned_data["password1"],
+            role=Role.ADMINISTRATOR,
+            actor=chain.SERVER,
+        )
     code_file().unlink(missing_ok=True)
-    return redirect(settings.LOGIN_URL)
+    return log_in(request, person, settings.LOGIN_REDIRECT_URL)

@@ -6,6 +6,7 @@ import secrets
 
 from guardrails_site import clock
 from guardrails_site.access.models import Agent, ApiKey, Person
+from guardrails_site.access.permissions import Action, require
 from guardrails_site.audit import chain
 from guardrails_site.locks import locked
 
@@ -13,6 +14,7 @@ _KEY = re.compile(r"tg_[A-Za-z0-9_-]{43}")
 
 
 def issue_key(*, agent: Agent, by: Person) -> str:
+    require(by, Action.ADMINISTER)
     secret = f"tg_{secrets.token_urlsafe(32)}"
     with locked(chain.INSTALLATION):
         key = ApiKey.objects.create(agent=agent, hash=hash_key(secret), label=secret[:7])
@@ -21,6 +23,7 @@ def issue_key(*, agent: Agent, by: Person) -> str:
 
 
 def revoke_key(*, key: ApiKey, by: Person) -> None:
+    require(by, Action.ADMINISTER)
     with locked(chain.INSTALLATION):
         if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=clock.now()):
             _record("key.revoked", key, by)

@@ -15,7 +15,6 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
-from django.utils.http import url_has_allowed_host_and_scheme
 
 from guardrails_site.access import second_factor
 from guardrails_site.access.models import Person
@@ -83,6 +82,5 @@ def _problem(request: HttpRequest, status: int, title: str, words: str) -> HttpR
 
 
 def _came_from(request: HttpRequest) -> str:
-    referrer = request.headers.get("Referer", "")
-    ours = url_has_allowed_host_and_scheme(referrer, {request.get_host()})
-    return referrer if ours and "/" in referrer else "/admin/"
+    _, _, rest = request.headers.get("Referer", "").partition("/admin/")
+    return f"/admin/{rest}"

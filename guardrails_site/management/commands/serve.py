@@ -21,6 +21,7 @@ class Command(BaseCommand):
         supervisor.supervise(port, when_ready=self.announce)
 
     def announce(self, url: str) -> None:
+        url = settings.PUBLIC_URL or url
         self.stdout.write(f"Serving at {url}/admin/ with data in {settings.DATA_DIR}")
         if code := first_admin.setup_code():
             self.stdout.write(f"Create the first administrator at {url}/welcome")

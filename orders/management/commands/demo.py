@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 from argparse import ArgumentParser
 from functools import partial
@@ -12,6 +13,7 @@ from django.db import connection
 from brokers.models import Account
 from guardrails_site import datadir, supervisor
 from guardrails_site.access.models import Person
+from guardrails_site.access.second_factor import DEMO_LOGINS
 from guardrails_site.errors import Refused
 from orders.demo.seed import SCRIPTED_AGENTS, Logins, seed_demo
 from orders.drill.scenario import BadScenario, load_scenario
@@ -36,10 +38,12 @@ class Command(BaseCommand):
         # Its presence means "ready", so it is written again only once the server answers.
         (folder / "demo.json").unlink(missing_ok=True)
         try:
-            logins = self.logins(folder / "demo_logins.json", scenario)
+            logins = self.logins(folder / DEMO_LOGINS, scenario)
         except (BadScenario, Refused) as error:
             raise CommandError(f"{scenario}: {error}") from error
         scripted = SCRIPTED_AGENTS.keys() <= logins["agents"].keys()
+        # A real server's address must not make the demo ask for TLS and codes.
+        os.environ.pop("GUARDRAILS_PUBLIC_URL", None)
         supervisor.supervise(
             port,
             when_ready=partial(self.announce, folder, logins),
