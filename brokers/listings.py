@@ -11,6 +11,8 @@ from guardrails_site.amounts import ONE, ZERO
 PENNY, NICKEL, DIME = Decimal("0.01"), Decimal("0.05"), Decimal("0.10")
 STANDARD_CONTRACT = Decimal(100)
 _QUOTED_IN_PENNIES_AT_ANY_PRICE = {"SPY", "QQQ", "IWM"}
+_UNDERLYING_OF_ROOT = {"BRKB": "BRK.B", "BFB": "BF.B", "SPXW": "SPX", "NDXP": "NDX"}
+_UNDERLYING_OF_ROOT |= {"RUTW": "RUT", "VIXW": "VIX"}
 
 
 def stock(symbol: str, *, lot: Decimal = ONE) -> Instrument:
@@ -41,7 +43,7 @@ def option(
     return Instrument(
         symbol=symbol,
         asset_class=AssetClass.OPTION,
-        underlying=underlying or root.rstrip("0123456789"),
+        underlying=underlying or _UNDERLYING_OF_ROOT.get(root) or root.rstrip("0123456789"),
         tick=PENNY if penny else NICKEL,
         coarse_tick=None if all_pennies else NICKEL if penny else DIME,
         coarse_from=None if all_pennies else Decimal(3),

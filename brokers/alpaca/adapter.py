@@ -1,0 +1,263 @@
+"""Alpaca: stocks, options and crypto."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from functools import cached_property
+from urllib.parse import quote
+
+from brokers.adapter import Adapter
+from brokers.alpaca import assets, failures, shapes
+from brokers.alpaca.market_data import MarketData, from_token
+from brokers.alpaca.orders import WITH_EXITS, OrderReader, new_order, size_and_prices, time_in_force
+from brokers.alpaca.venue import AlpacaSettings
+from brokers.budget import Limit, urgently
+from brokers.calendars import Phase, session_at
+from brokers.errors import BrokerRefused, Cause, after_sending, before_sending
+from brokers.instruments import AssetClass, Instrument, asset_class_of
+from brokers.protocol import (
+    Activity,
+    Balances,
+    Bar,
+    BrokerOrder,
+    BrokerPosition,
+    Capabilities,
+    OrderRequest,
+    OrderType,
+    Terms,
+    TimeInForce,
+)
+from brokers.quotes import Quote
+from brokers.replies import every_page, readable
+from brokers.transport import Reply, Transport
+from brokers.wire import on_the_grid
+from guardrails_site import clock
+
+LIVE_HOST, PAPER_HOST = "https://api.alpaca.markets", "https://paper-api.alpaca.markets"
+DATA_HOST = "https://data.alpaca.markets"
+# Each host allows 200 a minute. The rest is slack for a request that arrives late.
+TRADING = Limit("trading", requests=195, seconds=60, reserved=30)
+MARKET_DATA = Limit("market data", requests=195, seconds=60, reserved=45)
+
+ORDERS_A_PAGE, ACTIVITIES_A_PAGE = 500, 100
+_DAY_OR_GTC = (TimeInForce.DAY, TimeInForce.GTC)
+
+
+class Alpaca(Adapter):
+    capabilities = Capabilities(
+        asset_classes=frozenset({AssetClass.STOCK, AssetClass.OPTION, AssetClass.CRYPTO}),
+        spreads=True,
+        brackets=frozenset({AssetClass.STOCK}),
+        amends=True,
+        option_chains=True,
+        daily_bars=True,
+    )
+
+    def unsupported(self, terms: Terms) -> str | None:
+        return super().unsupported(terms) or _unsupported_combination(terms)
+
+    def is_paper(self) -> bool:
+        # Each host takes only its own kind of key.
+        self._account()
+        return self.account.paper
+
+    def surface(self) -> str:
+        account = self._account()
+        if account.trading_blocked or account.account_blocked or account.trade_suspended_by_user:
+            raise BrokerRefused("Trading is switched off at Alpaca.", Cause.RESTRICTED)
+        venue_time = self._trading().read("/v2/clock").parse(shapes.Clock).timestamp
+        skew = abs(venue_time - clock.now()).total_seconds()
+        return f"the account is {account.status.lower()}; our clocks are {skew:.0f} s apart"
+
+    def balances(self) -> Balances:
+        account = self._account()
+        return Balances(cash=account.cash, equity=account.equity)
+
+    @readable()
+    def positions(self) -> list[BrokerPosition]:
+        return [
+            BrokerPosition(
+                instrument=assets.named(held.symbol, held.asset_class, held.qty, self._fee_rate),
+                size=abs(held.qty) * (1 if held.side == "long" else -1),
+                price=held.current_price,
+            )
+            for held in self._trading().read("/v2/positions").parse(list[shapes.Position])
+        ]
+
+    @readable()
+    def activity(self, since: datetime) -> list[Activity]:
+        query = {"category": "non_trade_activity", "after": _time(since), "direction": "asc"}
+        query["page_size"] = str(ACTIVITIES_A_PAGE)
+
+        def read(token: str | None) -> tuple[list[shapes.Activity], str | None]:
+            reply = self._trading().read("/v2/account/activities", params=query | from_token(token))
+            rows = reply.parse(list[shapes.Activity])
+            return rows, rows[-1].id if len(rows) >= ACTIVITIES_A_PAGE else None
+
+        return list(filter(None, map(assets.from_activity, every_page(read))))
+
+    @readable()
+    def instrument(self, symbol: str) -> Instrument | None:
+        asset_class = asset_class_of(symbol)
+        if asset_class is AssetClass.OPTION:
+            reply = self._look_up("/v2/options/contracts", symbol)
+            return assets.from_contract(reply.parse(shapes.Contract)) if reply else None
+        if asset_class not in self.capabilities.asset_classes:
+            return None
+        reply = self._look_up("/v2/assets", symbol)
+        found = assets.from_asset(reply.parse(shapes.Asset), self._fee_rate) if reply else None
+        # BTCUSD and asset ids find something too, which the policy would know by another name.
+        return found if found and found.symbol == symbol else None
+
+    def canary(self) -> Instrument | None:
+        # Out of hours the free feed often has an empty side for a stock.
+        is_open = session_at(AssetClass.STOCK, clock.now()).phase is Phase.REGULAR
+        symbols = ("SPY", "BTC/USD") if is_open else ("BTC/USD", "SPY")
+        return next(filter(None, map(self.instrument, symbols)), None)
+
+    @readable()
+    def option_chain(self, underlying: str, first: date, last: date) -> list[Instrument]:
+        query = {"underlying_symbols": underlying, "limit": "10000"}
+        query |= {"expiration_date_gte": str(first), "expiration_date_lte": str(last)}
+
+        def read(token: str | None) -> tuple[list[shapes.Contract], str | None]:
+            reply = self._trading().read("/v2/options/contracts", params=query | from_token(token))
+            page = reply.parse(shapes.Contracts)
+            return page.option_contracts, page.next_page_token
+
+        return [assets.from_contract(each) for each in every_page(read) if each.tradable]
+
+    @readable()
+    def quotes(self, instruments: Sequence[Instrument]) -> dict[str, Quote]:
+        return self._market_data().quotes(instruments)
+
+    @readable()
+    def daily_bars(self, instrument: Instrument, since: date) -> list[Bar]:
+        return self._market_data().daily_bars(instrument, since)
+
+    def place(self, request: OrderRequest) -> BrokerOrder:
+        with before_sending():
+            body, reader = new_order(request), self._reader()
+        with urgently(request.closes):
+            reply = self._trading().change("POST", "/v2/orders", json=body)
+        with after_sending(), readable():
+            return reader.read(reply.parse(shapes.Order))[0]
+
+    def amend(self, order_id: str, terms: Terms) -> BrokerOrder:
+        with before_sending():
+            body, reader = size_and_prices(on_the_grid(terms)), self._reader()
+        if terms.size % 1 and terms.instrument.asset_class is AssetClass.STOCK:
+            # Alpaca refuses a fractional size here, even an unchanged one.
+            del body["qty"]
+        with urgently():
+            reply = self._trading().change("PATCH", _path("/v2/orders", order_id), json=body)
+        with after_sending(), readable():
+            return reader.read(reply.parse(shapes.Order))[0]
+
+    def cancel(self, order_id: str) -> None:
+        with urgently():
+            self._trading(failures.judge_cancel).change("DELETE", _path("/v2/orders", order_id))
+
+    @readable()
+    def order(self, order_id: str) -> BrokerOrder | None:
+        reply = self._look_up("/v2/orders", order_id, nested="true")
+        return self._reader().read(reply.parse(shapes.Order))[0] if reply else None
+
+    @readable()
+    def orders(self, since: datetime) -> list[BrokerOrder]:
+        listed = self._list_orders("open") + self._list_orders("all", since)
+        # Once an entry has filled, "open" shows its target with no parent, and not its stop.
+        nested = {leg.id for order in listed for leg in order.legs or ()}
+        exits = [o for o in listed if o.order_class in WITH_EXITS and not o.legs]
+        if strays := [order for order in exits if order.id not in nested]:
+            earliest = min(order.created_at for order in strays) - timedelta(minutes=1)
+            symbols = ",".join(sorted({order.symbol for order in strays}))
+            older = self._list_orders("all", earliest, symbols=symbols)
+            ids = {order.id for order in strays}
+            listed += [order for order in older if ids & {leg.id for leg in order.legs or ()}]
+        reader = self._reader()
+        # A later read of the same order is the fresher, and the one that names its parent.
+        return list({each.id: each for order in listed for each in reader.read(order)}.values())
+
+    def _list_orders(
+        self, status: str, since: datetime | None = None, **more: str
+    ) -> list[shapes.Order]:
+        query = {"status": status, "nested": "true", "limit": str(ORDERS_A_PAGE), **more}
+        # "After" leaves out the second that it names, and cannot be used beside a cursor.
+        first = {"after": _time(since - timedelta(seconds=1))} if since else {}
+
+        def read(before: str | None) -> tuple[list[shapes.Order], str | None]:
+            params = query | ({"before_order_id": before} if before else first)
+            page = self._trading().read("/v2/orders", params=params).parse(list[shapes.Order])
+            wanted = [o for o in page if not since or (o.submitted_at or o.created_at) >= since]
+            # Legs may count toward the limit.
+            full = sum(1 + len(order.legs or ()) for order in page) >= ORDERS_A_PAGE
+            return wanted, page[-1].id if full and len(wanted) == len(page) else None
+
+        return every_page(read)
+
+    def _account(self) -> shapes.Account:
+        return self._trading().read("/v2/account").parse(shapes.Account)
+
+    def _look_up(self, among: str, name: str, **params: str) -> Reply | None:
+        reply = self._trading(failures.judge_unless_absent).read(_path(among, name), params=params)
+        return None if failures.is_absent(reply) else reply
+
+    def _reader(self) -> OrderReader:
+        return OrderReader(self._fee_rate, self._price_of)
+
+    def _price_of(self, instrument: Instrument) -> Decimal | None:
+        found = self.quotes([instrument]).get(instrument.symbol)
+        return found.mid if found else None
+
+    @cached_property
+    def _settings(self) -> AlpacaSettings:
+        return AlpacaSettings.of(self.account)
+
+    @property
+    def _fee_rate(self) -> Decimal:
+        return self._settings.crypto_fee_percent / 100
+
+    def _trading(self, judge: Callable[[Reply], None] = failures.judge) -> Transport:
+        host = PAPER_HOST if self.account.paper else LIVE_HOST
+        return Transport(self.credentials, host, self._key, [TRADING], judge)
+
+    def _market_data(self) -> MarketData:
+        host = Transport(self.credentials, DATA_HOST, self._key, [MARKET_DATA], failures.judge)
+        return MarketData(host, self._settings, self.account.paper)
+
+    def _key(self) -> dict[str, str]:
+        return {
+            "APCA-API-KEY-ID": self.credentials["key_id"],
+            "APCA-API-SECRET-KEY": self.credentials["secret_key"],
+        }
+
+
+def _unsupported_combination(terms: Terms) -> str | None:
+    asset_class, lasts = terms.instrument.asset_class, time_in_force(terms)
+    has_exits = bool(terms.stop_loss or terms.take_profit)
+    if asset_class is AssetClass.CRYPTO:
+        if terms.instrument.currency != "USD":
+            return "pairs that are not quoted in USD"
+        if terms.order_type is OrderType.STOP:
+            return "stop orders in crypto; send a stop_limit"
+        if lasts not in (TimeInForce.GTC, TimeInForce.IOC):
+            return f"the time in force {lasts} in crypto"
+    elif terms.wing and terms.stop_price:
+        return "stop orders on a spread"
+    elif (asset_class is AssetClass.OPTION or has_exits) and lasts not in _DAY_OR_GTC:
+        return f"the time in force {lasts} on an option or a bracket"
+    elif terms.size % 1 and (has_exits or lasts is not TimeInForce.DAY):
+        return "a fraction of a share except in a plain day order; send whole shares"
+    return None
+
+
+def _path(among: str, name: str) -> str:
+    # With no name, a cancel would be of every order.
+    if not name.strip("."):
+        raise BrokerRefused("No order or symbol was named.", Cause.BAD_ORDER)
+    return f"{among}/{quote(name, safe='')}"
+
+
+def _time(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,99 @@
+"""Alpaca's assets as instruments, and what happens to an account as activity."""
+
+from datetime import date, datetime, time
+from decimal import Decimal
+
+from brokers import listings
+from brokers.alpaca import shapes
+from brokers.calendars import NEW_YORK
+from brokers.instruments import AssetClass, Instrument
+from brokers.protocol import Activity, ActivityKind
+from guardrails_site.amounts import ONE, ZERO
+
+FINEST_STEP = Decimal("0.000000001")
+_SETTLED_IN_CASH = {"SPX", "XSP", "NDX", "RUT", "VIX", "DJX"}
+_OPTION_ENDS = {
+    "OPEXP": ActivityKind.EXPIRY,
+    "OPASN": ActivityKind.ASSIGNMENT,
+    "OPEXC": ActivityKind.EXERCISE,
+}
+# OPTRD is left out: it is the shares of an assignment or exercise, which has its own row.
+_CASH_MOVES = {
+    ActivityKind.TRANSFER: ("CSD", "CSW", "TRANS", "ACATC", "JNL"),
+    ActivityKind.FEE: ("FEE", "CFEE", "PTC", "DIVFEE"),
+    ActivityKind.INCOME: ("DIV", "INT", "CGD", "PTR", "OPCSH"),
+}
+
+
+def named(symbol: str, asset_class: str, size: Decimal, fee_rate: Decimal) -> Instrument:
+    """What an order or position is in, without a lookup. Bonds and the like pass for stocks."""
+    if asset_class == "us_option":
+        return listings.option(symbol)
+    if asset_class == "crypto":
+        # A position is spelt BTCUSD.
+        pair = symbol if "/" in symbol else f"{symbol.removesuffix('USD')}/USD"
+        return _coin(pair, FINEST_STEP, FINEST_STEP, fee_rate)
+    return listings.stock(symbol, lot=FINEST_STEP if size % 1 else ONE)
+
+
+def from_asset(asset: shapes.Asset, fee_rate: Decimal) -> Instrument:
+    if "/" not in asset.symbol:
+        return listings.stock(asset.symbol, lot=FINEST_STEP if asset.fractionable else ONE)
+    if not (asset.price_increment and asset.min_trade_increment):
+        raise ValueError(f"{asset.symbol} has no increments.")
+    return _coin(asset.symbol, asset.price_increment, asset.min_trade_increment, fee_rate)
+
+
+def from_contract(contract: shapes.Contract) -> Instrument:
+    return listings.option(
+        contract.symbol,
+        underlying=contract.underlying_symbol,
+        penny=contract.ppind,
+        multiplier=contract.multiplier,
+        adjusted=contract.size != contract.multiplier,
+    )
+
+
+def from_activity(row: shapes.Activity) -> Activity | None:
+    """None for what moves no cash and ends no option. A change of position shows as drift."""
+    if row.status == "canceled":
+        return None
+    amount = row.net_amount or ZERO
+    if kind := _OPTION_ENDS.get(row.activity_type):
+        if not (row.symbol and row.qty):
+            raise ValueError("The end of an option names no contracts.")
+        option = listings.option(row.symbol)
+        delivers = kind is not ActivityKind.EXPIRY and option.underlying not in _SETTLED_IN_CASH
+        return Activity(
+            id=row.id,
+            kind=kind,
+            at=_time_of(row),
+            amount=amount,
+            option=option,
+            contracts=abs(row.qty),
+            delivered=listings.stock(option.underlying) if delivers else None,
+        )
+    for kind, prefixes in _CASH_MOVES.items():
+        if amount and row.activity_type.startswith(prefixes):
+            return Activity(id=row.id, kind=kind, amount=amount, at=_time_of(row))
+    return None
+
+
+def _time_of(row: shapes.Activity) -> datetime:
+    if row.created_at:
+        return row.created_at
+    return datetime.combine(date.fromisoformat((row.date or "")[:10]), time(), NEW_YORK)
+
+
+def _coin(pair: str, tick: Decimal, lot: Decimal, fee_rate: Decimal) -> Instrument:
+    coin, currency = pair.split("/")
+    return Instrument(
+        symbol=pair,
+        asset_class=AssetClass.CRYPTO,
+        underlying=coin,
+        currency=currency,
+        tick=tick,
+        lot=lot,
+        fee_rate=fee_rate,
+        fee_in_kind=True,
+    )

@@ -1,0 +1,66 @@
+"""What Alpaca's errors mean. It answers most refused orders with 403, as it does a bad key."""
+
+import re
+from contextlib import suppress
+
+from brokers.errors import BadRequest, BrokerRefused, BrokerUnavailable, Cause, LoginExpired
+from brokers.replies import Wire
+from brokers.transport import Reply, judge_by_status
+
+# Only the message tells them apart. The first match wins.
+_CAUSES = {
+    Cause.QUANTITY_HELD: r"insufficient qty|insufficient balance for (?!USD\b)",
+    Cause.BUYING_POWER: r"buying power|insufficient balance",
+    Cause.CONFLICTING_ORDER: r"wash trade|cannot open a (long|short)",
+    Cause.MARKET_CLOSED: r"market hours|market is closed",
+    Cause.RESTRICTED: r"day trading|account (is )?not (authorized|eligible|allowed)"
+    r"|restricted|liquidation only|(trading|account) (is )?(blocked|suspended)",
+}
+
+
+class _Failure(Wire):
+    code: int | None = None
+    message: str = ""
+
+
+def judge(reply: Reply) -> None:
+    if 200 <= reply.status < 300:
+        return
+    failure = _failure_in(reply)
+    said = failure.message
+    if "client_order_id must be unique" in said:
+        raise BrokerUnavailable("Alpaca already has an order with this id.")
+    if reply.status == 403 and "subscription" in said.lower() and not reply.changes:
+        raise BadRequest(f"Alpaca refused: {said}. Choose another feed on the connection page.")
+    about_the_order = str(failure.code).startswith("403") and not said.startswith("forbidden")
+    if reply.status == 403 and reply.changes and about_the_order:
+        raise BrokerRefused(f"Alpaca refused: {said}", _cause(said) or Cause.OTHER)
+    if reply.status in (401, 403):
+        raise LoginExpired("Alpaca does not accept the key. Its paper and live keys differ.")
+    judge_by_status(reply, said, _cause(said) or Cause.BAD_ORDER)
+
+
+def is_absent(reply: Reply) -> bool:
+    """Alpaca's own "no such thing". A proxy's 404 page proves nothing."""
+    return reply.status in (404, 422) and _failure_in(reply).code is not None
+
+
+def judge_unless_absent(reply: Reply) -> None:
+    if not is_absent(reply):
+        judge(reply)
+
+
+def judge_cancel(reply: Reply) -> None:
+    # 422 is for an order that has ended or cannot be cancelled yet. Its status says which.
+    if reply.status != 422:
+        judge(reply)
+
+
+def _failure_in(reply: Reply) -> _Failure:
+    with suppress(BrokerUnavailable):
+        return reply.parse(_Failure)
+    return _Failure()
+
+
+def _cause(message: str) -> Cause | None:
+    return next((c for c, words in _CAUSES.items() if re.search(words, message, re.I)), None)

@@ -1,0 +1,193 @@
+"""Orders, to Alpaca's wire format and back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import ROUND_UP, Decimal
+from typing import Any
+
+from brokers.alpaca import shapes
+from brokers.alpaca.assets import FINEST_STEP, named
+from brokers.instruments import AssetClass, Instrument
+from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status, Terms, TimeInForce
+from brokers.wire import dearer_first, is_vertical, on_the_grid, opposite
+from guardrails_site.amounts import ONE, ZERO, plain
+
+_WORKING = (
+    "new accepted pending_new accepted_for_bidding held pending_cancel pending_replace "
+    "pending_review suspended stopped done_for_day calculated"
+)
+STATUSES = dict.fromkeys(_WORKING.split(), Status.WORKING) | {
+    "partially_filled": Status.PARTIALLY_FILLED,
+    "filled": Status.FILLED,
+    "canceled": Status.CANCELED,
+    "replaced": Status.CANCELED,
+    "rejected": Status.REJECTED,
+    "expired": Status.EXPIRED,
+}
+WITH_EXITS = ("bracket", "oto")
+_TYPES = {str(kind): kind for kind in OrderType} | {"trailing_stop": OrderType.STOP}
+_TIMES_IN_FORCE = {str(kind): kind for kind in TimeInForce}
+
+
+def time_in_force(terms: Terms) -> TimeInForce:
+    is_coin = terms.instrument.asset_class is AssetClass.CRYPTO
+    return terms.time_in_force or (TimeInForce.GTC if is_coin else TimeInForce.DAY)
+
+
+def new_order(request: OrderRequest) -> dict[str, Any]:
+    terms = on_the_grid(request.terms)
+    body: dict[str, Any] = size_and_prices(terms) | {
+        "client_order_id": request.wire_id,
+        "type": terms.order_type,
+        "time_in_force": time_in_force(terms),
+    }
+    leg = _leg(terms.instrument, terms.side, request.closes)
+    if terms.wing:
+        legs = (leg, _leg(terms.wing, opposite(terms.side), request.closes))
+        return body | {"order_class": "mleg", "legs": [each | {"ratio_qty": "1"} for each in legs]}
+
+    if terms.stop_loss:
+        body["stop_loss"] = {"stop_price": plain(terms.stop_loss)}
+    if terms.take_profit:
+        body["take_profit"] = {"limit_price": plain(terms.take_profit)}
+    if terms.stop_loss or terms.take_profit:
+        body["order_class"] = "bracket" if terms.stop_loss and terms.take_profit else "oto"
+    elif request.extended_hours and _may_trade_after_hours(terms):
+        body["extended_hours"] = True
+    return body | leg
+
+
+def size_and_prices(terms: Terms) -> dict[str, str]:
+    fields = {"qty": plain(terms.size)}
+    if terms.limit_price:
+        # A spread's credit is negative. Sent positive, it would be an offer to pay.
+        fields["limit_price"] = plain(terms.limit_price * (terms.side.sign if terms.wing else 1))
+    if terms.stop_price:
+        fields["stop_price"] = plain(terms.stop_price)
+    return fields
+
+
+def _leg(instrument: Instrument, side: Side, closes: bool) -> dict[str, str]:
+    leg = {"symbol": instrument.symbol, "side": side}
+    if instrument.asset_class is AssetClass.OPTION:
+        leg["position_intent"] = f"{side}_to_{'close' if closes else 'open'}"
+    return leg
+
+
+def _may_trade_after_hours(terms: Terms) -> bool:
+    return (
+        terms.instrument.asset_class is AssetClass.STOCK
+        and terms.order_type is OrderType.LIMIT
+        and time_in_force(terms) in (TimeInForce.DAY, TimeInForce.GTC)
+    )
+
+
+@dataclass(frozen=True)
+class OrderReader:
+    crypto_fee_rate: Decimal
+    # For sizing a live order that someone placed by hand for a dollar amount.
+    price_of: Callable[[Instrument], Decimal | None]
+
+    def read(self, order: shapes.Order) -> list[BrokerOrder]:
+        """The order, then its active exits. Any spread but a vertical is one order a leg."""
+        legs = order.legs or []
+        if order.order_class == "mleg" and not order.symbol:
+            if not legs:
+                raise ValueError("A spread has no legs.")
+            vertical = self._vertical(order, legs)
+            return [vertical] if vertical else [self._single(leg) for leg in legs]
+        if order.order_class not in WITH_EXITS:
+            return [self._single(each) for each in (order, *legs)]
+        # The stop stays "held" even when it is armed, so the entry's status is what tells.
+        active = [leg for leg in legs if order.status == "filled" or leg.filled_qty]
+        return [self._single(order), *(self._single(leg, parent_id=order.id) for leg in active)]
+
+    def _single(self, order: shapes.Order, parent_id: str | None = None) -> BrokerOrder:
+        instrument = self._instrument(order)
+        terms = Terms(
+            instrument=instrument,
+            side=Side(order.side),
+            size=order.qty or self._size_for_dollars(order, instrument),
+            order_type=_TYPES.get(order.type, OrderType.MARKET),
+            limit_price=order.limit_price or None,
+            stop_price=order.stop_price or None,
+            time_in_force=_TIMES_IN_FORCE.get(order.time_in_force),
+        )
+        in_kind = ZERO
+        if instrument.fee_in_kind and terms.side is Side.BUY:
+            # Rounded up, so that a close never asks for more coins than are there.
+            in_kind = (order.filled_qty * instrument.fee_rate).quantize(FINEST_STEP, ROUND_UP)
+        cost = _cost(order, order.filled_qty)
+        return _report(
+            order, terms, order.filled_qty, cost, parent_id=parent_id, fees_in_kind=in_kind
+        )
+
+    def _vertical(self, order: shapes.Order, legs: list[shapes.Order]) -> BrokerOrder | None:
+        if len(legs) != 2 or legs[0].side == legs[1].side or legs[0].qty != legs[1].qty:
+            return None
+        by_instrument = {self._instrument(leg): leg for leg in legs}
+        if not is_vertical(*by_instrument):
+            return None
+        instrument, wing = dearer_first(*by_instrument)
+        dearer, cheaper = by_instrument[instrument], by_instrument[wing]
+        side = Side(dearer.side)
+        terms = Terms(
+            instrument=instrument,
+            wing=wing,
+            side=side,
+            size=dearer.qty or order.qty or ZERO,
+            order_type=_TYPES[order.type],
+            limit_price=order.limit_price * side.sign if order.limit_price else None,
+            time_in_force=_TIMES_IN_FORCE.get(order.time_in_force),
+        )
+        # From the legs, since the sign of the parent's average price is not documented.
+        filled = min(dearer.filled_qty, cheaper.filled_qty)
+        wing_cost = _cost(cheaper, filled)
+        return _report(order, terms, filled, _cost(dearer, filled) - wing_cost, wing_cost=wing_cost)
+
+    def _instrument(self, order: shapes.Order) -> Instrument:
+        if not order.symbol:
+            raise ValueError("An order has no symbol.")
+        size = order.qty or FINEST_STEP
+        return named(order.symbol, order.asset_class, size, self.crypto_fee_rate)
+
+    def _size_for_dollars(self, order: shapes.Order, instrument: Instrument) -> Decimal:
+        if not order.notional:
+            raise ValueError("An order has no size.")
+        if order.status == "filled":
+            return order.filled_qty
+        live = STATUSES.get(order.status, Status.UNKNOWN).live
+        price = order.filled_avg_price or order.limit_price or (live and self.price_of(instrument))
+        return max(round(order.notional / (price or ONE), 9), order.filled_qty + FINEST_STEP)
+
+
+def _cost(order: shapes.Order, filled: Decimal) -> Decimal:
+    if filled and order.filled_avg_price is None:
+        raise ValueError("A fill has no price.")
+    return filled * (order.filled_avg_price or ZERO)
+
+
+def _report(
+    order: shapes.Order, terms: Terms, filled: Decimal, cost: Decimal, **more: Any
+) -> BrokerOrder:
+    status = STATUSES.get(order.status, Status.UNKNOWN)
+    if status is Status.FILLED and filled < terms.size:
+        # A spread's legs can lag behind it. Ending it now would lose their fills.
+        status = Status.WORKING
+    notes = {
+        Status.REJECTED: "Alpaca rejected it.",
+        Status.UNKNOWN: f"Alpaca calls it {order.status[:40]!r}.",
+    }
+    return BrokerOrder(
+        id=order.id,
+        wire_id=order.client_order_id,
+        replaces=order.replaces,
+        terms=terms,
+        status=Status.PARTIALLY_FILLED if status is Status.WORKING and filled else status,
+        filled_size=filled,
+        filled_cost=cost,
+        placed_at=order.created_at,
+        changed_at=order.updated_at or order.created_at,
+        note=notes.get(status, ""),
+        **more,
+    )
