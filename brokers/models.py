@@ -42,6 +42,14 @@ class RequestWindow(models.Model):
     held_until = models.FloatField(default=0)
 
 
+class Remembered(models.Model):
+    """Something that a venue said, kept for all our processes by `brokers.memory`."""
+
+    key = models.CharField(max_length=250, primary_key=True)
+    value = models.TextField()
+    until = models.DateTimeField(db_index=True)
+
+
 class SimulatedExchange(models.Model):
     """The simulated broker's own books for an account. The ledger never reads them."""
 
