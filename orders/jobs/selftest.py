@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
 
-from brokers.errors import BrokerUnavailable
+from brokers.adapter import Adapter
+from brokers.errors import BrokerRefused, BrokerUnavailable
+from brokers.instruments import Instrument
 from brokers.models import Account
 from brokers.protocol import Broker
-from brokers.venues import connect
+from brokers.quotes import Quote
+from brokers.venues import EXTERNAL, connect, venue_named
 from guardrails_site import clock
 from guardrails_site.amounts import money, plain
 from orders import sql
@@ -15,6 +20,10 @@ from orders.ledger.ledger import open_ledger
 from orders.models import IncidentKind, Severity
 from orders.problems import describe_problem
 from policies.facts import Check
+
+# A real quote can cross for an instant, but not by this much.
+_MOST_CROSSED = Decimal("1.01")
+_MOST_AHEAD = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -25,26 +34,36 @@ class Probe:
 
 
 def probe_broker(account: Account) -> list[Probe]:
-    probes: dict[str, Callable[[Broker], str]] = {
-        "account": lambda broker: f"equity {money(broker.balances().equity, account.currency)}",
-        "positions": lambda broker: f"{len(broker.positions())} held",
-        "orders": lambda broker: f"{len(broker.orders(clock.now()))} listed",
-        "quote": _quote_canary,
-    }
+    """Each probe is a read. None places, previews or cancels."""
+    try:
+        if obstacle := venue_named(account.venue).obstacle(paper=account.paper):
+            raise BrokerRefused(obstacle)
+        probes = _probes(account, connect(account))
+    except Exception as error:
+        return [Probe("set-up", False, describe_problem(error))]
     results = []
     for name, probe in probes.items():
         try:
-            results.append(Probe(name, True, probe(connect(account))))
+            results.append(Probe(name, True, probe()))
         except Exception as error:
             results.append(Probe(name, False, describe_problem(error)))
     return results
 
 
+def problem_in(probes: list[Probe]) -> str | None:
+    """The score: any failed probe fails the whole. A cause that several share is given once."""
+    failed: dict[str, list[str]] = {}
+    for probe in probes:
+        if not probe.passed:
+            failed.setdefault(probe.finding, []).append(probe.name)
+    return " ".join(f"{', '.join(names)}: {cause}" for cause, names in failed.items()) or None
+
+
 def selftest(account: Account) -> None:
     began = clock.now()
-    problem = " ".join(f"{p.name}: {p.finding}" for p in probe_broker(account) if not p.passed)
+    problem = problem_in(probe_broker(account))
     with open_ledger(account) as ledger:
-        ledger.book.selftest = Check(at=began, problem=problem or None)
+        ledger.book.selftest = Check(at=began, problem=problem)
         if problem:
             open_incident(
                 account,
@@ -62,13 +81,50 @@ def is_failing(account: Account) -> bool:
     return last is None or last.problem is not None
 
 
-def _quote_canary(broker: Broker) -> str:
+def _probes(account: Account, broker: Broker) -> dict[str, Callable[[], str]]:
+    probes: dict[str, Callable[[], str]] = {}
+    if isinstance(broker, Adapter):
+        probes = {"surface": broker.surface, "paper or live": lambda: _mode(broker)}
+    yesterday = clock.now() - timedelta(days=1)
+    return probes | {
+        "account": lambda: f"equity {money(broker.balances().equity, account.currency)}",
+        "positions": lambda: f"{len(broker.positions())} held",
+        "orders": lambda: f"{len(broker.orders(clock.now()))} listed",
+        "activity": lambda: f"{len(broker.activity(yesterday))} in the last day",
+        "quote": lambda: _quote_canary(account, broker),
+    }
+
+
+def _mode(broker: Adapter) -> str:
+    paper = broker.is_paper()
+    broker.require_mode(paper=paper)
+    return "paper" if paper else "live"
+
+
+def _quote_canary(account: Account, broker: Broker) -> str:
     instrument = broker.canary()
     if instrument is None:
+        if venue_named(account.venue) is EXTERNAL:
+            return "no price has been fed yet"
         raise BrokerUnavailable("The broker lists nothing to quote.")
     quote = broker.quotes([instrument]).get(instrument.symbol)
     if quote is None:
         raise BrokerUnavailable(f"The broker gave no quote for {instrument.symbol}.")
-    return (
-        f"{instrument.symbol} {plain(quote.bid)}/{plain(quote.ask)}, tick {plain(instrument.tick)}"
-    )
+    finding = f"{instrument.symbol} {plain(quote.bid)}/{plain(quote.ask)}"
+    finding += f", tick {plain(instrument.tick_at(quote.mid))}{', delayed' * quote.delayed}"
+    if isinstance(broker, Adapter) and (fault := _misread(instrument, quote)):
+        raise BrokerUnavailable(f"The quote {finding} {fault}.")
+    return finding
+
+
+def _misread(instrument: Instrument, quote: Quote) -> str | None:
+    """A sign that a venue's format has changed. A quote's age is judged with each order."""
+    if not quote.bid:
+        return "has no bid"
+    if quote.bid > quote.ask * _MOST_CROSSED:
+        return "has its bid above its ask"
+    if instrument.tick_at(quote.mid) > quote.mid:
+        return "is smaller than its tick"
+    if quote.quoted_at and quote.quoted_at > clock.now() + _MOST_AHEAD:
+        return "is dated in the future; check this machine's clock"
+    return None

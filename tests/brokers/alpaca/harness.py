@@ -84,7 +84,8 @@ class FakeAlpaca(HttpHarness):
         return {"id": uuid(0), "account_number": "PA1", "status": "ACTIVE", **money}
 
     def get_clock(self, request):
-        return {"timestamp": stamp(clock.now()), "is_open": True}
+        times = dict.fromkeys(("timestamp", "next_open", "next_close"), stamp(clock.now()))
+        return times | {"is_open": True}
 
     def get_positions(self, request):
         unused = "unrealized_pl unrealized_plpc unrealized_intraday_pl unrealized_intraday_plpc"

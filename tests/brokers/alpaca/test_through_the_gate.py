@@ -1,0 +1,134 @@
+"""From our REST API, over a real socket to a fake Alpaca, to a reconciled position."""
+
+import threading
+from contextlib import contextmanager
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+from django.test import Client
+
+from brokers.alpaca.adapter import MARKET_DATA, TRADING
+from guardrails_site import clock
+from guardrails_site.access.keys import issue_key
+from guardrails_site.access.models import Person, Role
+from guardrails_site.audit.models import Event
+from orders import sql
+from orders.jobs.schedule import run_job
+from orders.ledger.ledger import open_ledger
+from orders.models import Incident
+from orders.usecases.setup import add_agent
+from orders.usecases.shadow import switch_mode
+from policies.versions import publish_policy
+from tests.brokers.alpaca.harness import FakeAlpaca
+from tests.brokers.book import STOCK
+from tests.brokers.conformance.cases import later
+from tests.brokers.harness import Fault, rerouted
+from tests.conftest import assert_records_agree
+from tests.support.gate import buy, opening_state
+
+
+class OnLoopback(FakeAlpaca):
+    @contextmanager
+    def running(self):
+        fake = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def serve(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                url = f"https://{self.headers['Host']}{self.path}"
+                asked = httpx.Request(self.command, url, headers=self.headers.items(), content=body)
+                try:
+                    response = fake.handle(asked)
+                except httpx.ReadTimeout:
+                    # Hang up without a word.
+                    return
+                self.send_response_only(response.status_code)
+                self.send_header("Content-Length", str(len(response.content)))
+                self.end_headers()
+                self.wfile.write(response.content)
+
+            do_GET = do_POST = do_DELETE = serve
+
+        class ToTheFake(httpx.HTTPTransport):
+            def handle_request(self, request):
+                here = {"scheme": "http", "host": "127.0.0.1", "port": server.server_port}
+                request.url = request.url.copy_with(**here)
+                return super().handle_request(request)
+
+        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, rerouted(ToTheFake()):
+            threading.Thread(target=server.serve_forever, args=[0.01]).start()
+            try:
+                yield
+            finally:
+                server.shutdown()
+
+
+@pytest.fixture
+def alpaca(start):
+    fake = start(OnLoopback)
+    account = fake.account
+    person = Person.objects.create(username="owner", role=Role.ADMINISTRATOR)
+    agent = add_agent(name="trader", owner=person, accounts=[account], actor="test")
+    key = issue_key(agent=agent, by=person)
+    publish_policy(account=account, policy=opening_state().policy, actor="test")
+    with open_ledger(account) as ledger:
+        switch_mode(ledger, shadow=False, actor="test")
+    for job in ("reconcile", "selftest"):
+        run_job(job, account)
+    fake.api = Client(headers={"Authorization": f"Bearer {key}", "Host": "localhost"})
+    yield fake
+    assert_records_agree()
+
+
+def send(alpaca, body):
+    decision = alpaca.api.post("/api/v1/orders", body, content_type="application/json").json()
+    assert decision["allowed"], decision["message"]
+    return decision["order"]
+
+
+def test_an_order_goes_from_the_api_through_alpaca_to_a_reconciled_position(alpaca):
+    order = send(alpaca, buy(10, STOCK, "50.12"))
+    assert order["state"] == "working"
+
+    alpaca.fill(Decimal(10), Decimal("50.11"))
+    later()
+    run_job("reconcile", alpaca.account)
+
+    assert alpaca.api.get(f"/api/v1/orders/{order['id']}").json()["state"] == "filled"
+    book = sql.snapshot(alpaca.account).book
+    assert (book.position(STOCK), book.holdings[STOCK].drift) == (10, None)
+    assert (book.reconcile.problem, book.balances.cash) == (None, Decimal("99498.90"))
+    assert not Incident.objects.exists()
+    [call] = Event.objects.filter(kind="broker.call", subject=order["id"])
+    assert "/v2/orders" in call.record
+    assert not Event.objects.filter(record__contains=alpaca.secrets["secret_key"]).exists()
+
+
+def test_an_order_that_alpaca_hangs_up_on_is_unknown_until_sync_finds_it(alpaca):
+    alpaca.place_fault = Fault.TIMEOUT
+    order = send(alpaca, buy(10, STOCK, "50.12"))
+    assert order["state"] == "unknown"
+
+    run_job("sync_orders", alpaca.account)
+
+    assert alpaca.api.get(f"/api/v1/orders/{order['id']}").json()["state"] == "working"
+    assert alpaca.order_requests == 1
+
+
+def test_a_minute_of_the_jobs_leaves_most_of_alpacas_budget_for_orders(alpaca):
+    send(alpaca, buy(10, STOCK, "50.12"))
+    alpaca.fill(Decimal(4), Decimal("50.11"))
+    alpaca.exchanges.clear()
+
+    for second in range(60):
+        later(1)
+        alpaca.listing(STOCK).quoted_at = clock.now()
+        for job, every in {"sync_orders": 2, "loss_watch": 5, "reconcile": 20}.items():
+            if second % every == 0:
+                run_job(job, alpaca.account)
+
+    hosts = [request.url.host for request, _ in alpaca.exchanges]
+    for host, limit in (("paper-api", TRADING), ("data", MARKET_DATA)):
+        assert 0 < hosts.count(f"{host}.alpaca.markets") <= (limit.requests - limit.reserved) / 2
