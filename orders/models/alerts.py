@@ -16,6 +16,9 @@ class Destination(models.Model):
     gets_warnings = models.BooleanField()
     gets_held_orders = models.BooleanField()
     created_at = models.DateTimeField()
+    # The last attempt, whether an alert or a test, and what went wrong with it.
+    tried_at = models.DateTimeField(null=True)
+    problem = models.CharField(max_length=300, blank=True)
 
     def __str__(self) -> str:
         return self.name

@@ -1,0 +1,118 @@
+"""Where alerts go, those that did not arrive, and the heartbeat."""
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from guardrails_site.access.permissions import Action, require
+from orders.alerts import destinations
+from orders.alerts.heartbeat import stopped_jobs
+from orders.desk.navigation import Link, Section
+from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.typed import typed
+from orders.models.alerts import Alert, Destination, Heartbeat
+
+
+class DestinationForm(forms.Form):
+    name = forms.RegexField(
+        r"^\w[\w -]*$",
+        max_length=60,
+        strip=True,
+        help_text="Such as Trading channel.",
+        error_messages={"invalid": "Use letters, digits, spaces and hyphens."},
+    )
+    url = forms.CharField(
+        label="Notification URL",
+        max_length=4000,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        help_text="A Slack or Discord webhook's address, or any Apprise URL such as "
+        "mailtos://user:password@example.com or jsons://example.com/hook. "
+        "It is stored encrypted and never shown again.",
+    )
+    gets_warnings = forms.BooleanField(
+        label="Send warnings as well as critical incidents", required=False, initial=True
+    )
+    gets_held_orders = forms.BooleanField(
+        label="Send orders that wait for review", required=False, initial=True
+    )
+
+
+@page
+def alerts(request: DeskRequest) -> HttpResponse:
+    form = DestinationForm(request.POST or None)
+    if request.method == "POST":
+        require(request.user, Action.ADMINISTER)
+    if form.is_valid():
+        with refusals_on(form):
+            added = destinations.add_destination(by=request.user, **form.cleaned_data)
+            messages.success(request, f"{added} is added. Send it a test.")
+            return redirect("desk:alerts")
+    newest = Alert.objects.select_related("destination").order_by("-pk")
+    context = {
+        "title": "Alerts",
+        "form": form,
+        "destinations": Destination.objects.order_by("name"),
+        "undelivered": newest.filter(delivered_at=None)[:50],
+        "delivered": newest.exclude(delivered_at=None)[:10],
+        "heartbeat": Heartbeat.objects.first(),
+        "stopped": stopped_jobs(),
+        "has_links": bool(settings.PUBLIC_URL),
+    }
+    return render(request, "desk/alerts.html", context)
+
+
+@page
+@require_POST
+def try_destination(request: DeskRequest, destination_id: int) -> HttpResponse:
+    destination = get_object_or_404(Destination, pk=destination_id)
+    destinations.try_destination(by=request.user, destination=destination)
+    messages.success(request, f"{destination} accepted the test.")
+    return redirect("desk:alerts")
+
+
+@page
+@require_POST
+def remove_destination(request: DeskRequest, destination_id: int) -> HttpResponse:
+    destination = get_object_or_404(Destination, pk=destination_id)
+    destinations.remove_destination(by=request.user, destination=destination)
+    messages.success(request, f"{destination} is removed.")
+    return redirect("desk:alerts")
+
+
+@page
+@require_POST
+def set_heartbeat(request: DeskRequest) -> HttpResponse:
+    destinations.set_heartbeat(by=request.user, url=typed(request, "url"))
+    messages.success(request, "The heartbeat URL is saved.")
+    return redirect("desk:alerts")
+
+
+@page
+@require_POST
+def try_heartbeat(request: DeskRequest) -> HttpResponse:
+    destinations.try_heartbeat(by=request.user)
+    messages.success(request, "The monitor accepted a heartbeat.")
+    return redirect("desk:alerts")
+
+
+@page
+@require_POST
+def remove_heartbeat(request: DeskRequest) -> HttpResponse:
+    destinations.remove_heartbeat(by=request.user)
+    messages.success(request, "The heartbeat is off.")
+    return redirect("desk:alerts")
+
+
+urlpatterns = [
+    path("alerts/", alerts, name="alerts"),
+    path("alerts/<int:destination_id>/test/", try_destination, name="try_destination"),
+    path("alerts/<int:destination_id>/remove/", remove_destination, name="remove_destination"),
+    path("alerts/heartbeat/", set_heartbeat, name="set_heartbeat"),
+    path("alerts/heartbeat/test/", try_heartbeat, name="try_heartbeat"),
+    path("alerts/heartbeat/remove/", remove_heartbeat, name="remove_heartbeat"),
+]
+sidebar = [Link("Alerts", "desk:alerts", "notifications", Section.RISK, order=60)]
