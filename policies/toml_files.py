@@ -28,7 +28,7 @@ def read_toml(content: bytes) -> Policy:
         raise Refused("The file is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
         raise Refused("The file is nested too deeply to be a policy.") from None
-    except ValueError as error:
+    except (ValueError, ArithmeticError) as error:
         raise Refused(f"The file is not valid TOML: {printable(str(error), 200)}.") from None
     try:
         return Policy.model_validate(_in_lower_case(document, POLICY))

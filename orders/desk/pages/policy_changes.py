@@ -1,0 +1,189 @@
+"""Proposing, rehearsing and signing a change of policy or mode."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from brokers.models import Account
+from guardrails_site.access.permissions import Action, require
+from guardrails_site.errors import Refused
+from orders.desk.page import DeskRequest, page
+from orders.desk.policy_form import PolicyForm
+from orders.desk.policy_words import changes_in_words, in_labels, policy_words
+from orders.desk.typed import typed
+from orders.usecases import policy_changes as changes
+from policies.drafts import plan_of, why_not_signer, why_stale
+from policies.models import PolicyVersion
+from policies.models.drafts import Draft, DraftState
+from policies.policy import Policy
+from policies.presets import preset, preset_names
+from policies.rehearsal import rehearse
+from policies.toml_files import LARGEST_FILE_BYTES, read_toml
+from policies.versions import version_in_force
+
+
+@page
+def edit(request: DeskRequest, account_id: int) -> HttpResponse:
+    require(request.user, Action.CHANGE_POLICY)
+    account = get_object_or_404(Account, pk=account_id)
+    version = version_in_force(account)
+    number = version.number if version else None
+    context: dict[str, Any] = {}
+
+    if request.method == "POST" and "import" not in request.POST:
+        form = PolicyForm(request.POST.copy(), start=version.policy if version else None)
+        if form.is_valid():
+            asked = {name: form.cleaned_data[name] for name in ("base", "policy", "ends_at")}
+            asked |= {"account": account, "by": request.user}
+            try:
+                if "preview" not in request.POST:
+                    reason = form.cleaned_data["reason"]
+                    return _proposed(request, changes.propose_change(reason=reason, **asked))
+                context = _effects(changes.unsaved_draft(**asked), can_apply=True)
+            except Refused as refusal:
+                form.add_error(None, in_labels(str(refusal)))
+                # They have been told if the policy changed under them, and may now go on.
+                form.data["base"] = number or ""  # type: ignore[index]
+    else:
+        start, source = _starting_point(request, account, version)
+        form = PolicyForm(start=start, initial={"base": number})
+        context = {"source": source}
+
+    form.fields["ends_at"].help_text = (
+        f"For a raise that goes back by itself, in {timezone.get_current_timezone_name()} time. "
+        "Leave it empty for a lasting change."
+    )
+    context |= {
+        "title": "Change the policy",
+        "account": account,
+        "version": version,
+        "form": form,
+        "warning": form["prop.note"].value(),
+        "presets": preset_names(),
+    }
+    return render(request, "desk/policy/edit.html", context)
+
+
+def _starting_point(
+    request: DeskRequest, account: Account, version: PolicyVersion | None
+) -> tuple[Policy | None, str]:
+    if request.method == "POST":
+        if not (file := request.FILES.get("file")):
+            raise Refused("Choose a TOML file to import.")
+        return read_toml(file.read(LARGEST_FILE_BYTES + 1)), f"the file {file.name}"
+    if name := request.GET.get("preset"):
+        if name not in preset_names():
+            raise Http404
+        return preset(name), f"the preset {name}"
+    if "version" in request.GET:
+        old = get_object_or_404(account.policies, number=_number(request.GET["version"]))
+        return old.policy, f"version {old.number}"
+    if "change" in request.GET:
+        earlier = get_object_or_404(account.drafts, pk=_number(request.GET["change"]))
+        return earlier.policy, f"change {earlier.pk}"
+    return (version.policy if version else None), ""
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def _effects(draft: Draft, *, can_apply: bool) -> dict[str, Any]:
+    account, base, policy = draft.account, draft.base, draft.policy
+    effects: dict[str, Any] = {
+        "draft": draft,
+        "changes": changes_in_words(base.policy, policy, account.currency) if base else [],
+    }
+    if base is None or draft.changes_mode:
+        effects["sections"] = policy_words(policy, account.currency)
+    if can_apply:
+        effects["plan"] = plan = plan_of(draft)
+        effects["reverts"] = changes_in_words(policy, plan.lasting, account.currency)
+        effects["rehearsal"] = rehearse(account, policy)
+    return effects
+
+
+def _proposed(request: DeskRequest, draft: Draft) -> HttpResponse:
+    if draft.state == DraftState.APPLIED:
+        messages.success(request, "The change is in force.")
+        return redirect("desk:policy", draft.account_id)
+    messages.success(request, "The change is proposed. It takes effect once it is signed.")
+    return redirect("desk:policy_draft", draft.pk)
+
+
+@page
+@require_POST
+def change_mode(request: DeskRequest, account_id: int) -> HttpResponse:
+    try:
+        draft = changes.propose_change(
+            account=get_object_or_404(Account, pk=account_id),
+            by=request.user,
+            reason=typed(request, "reason"),
+            base=_number(typed(request, "base")),
+            shadow=typed(request, "mode") != "trade",
+        )
+    except Refused as refusal:
+        raise Refused(in_labels(str(refusal))) from None
+    return _proposed(request, draft)
+
+
+@page
+@require_POST
+def end_raise(request: DeskRequest, account_id: int) -> HttpResponse:
+    draft = changes.end_raise(
+        account=get_object_or_404(Account, pk=account_id),
+        by=request.user,
+        reason=typed(request, "reason"),
+        base=_number(typed(request, "base")),
+    )
+    return _proposed(request, draft)
+
+
+@page
+def show_draft(request: DeskRequest, draft_id: int) -> HttpResponse:
+    draft = get_object_or_404(Draft, pk=draft_id)
+    waiting = draft.state == DraftState.WAITING
+    stale = why_stale(draft) if waiting else None
+    context = {
+        "title": f"{draft} to {draft.account}",
+        "account": draft.account,
+        "waiting": waiting,
+        "stale": stale,
+        "not_signer": why_not_signer(draft, request.user) if waiting else None,
+        **_effects(draft, can_apply=waiting and not stale),
+    }
+    return render(request, "desk/policy/draft.html", context)
+
+
+@page
+@require_POST
+def sign(request: DeskRequest, draft_id: int) -> HttpResponse:
+    draft = get_object_or_404(Draft, pk=draft_id)
+    return _proposed(
+        request, changes.sign_draft(draft=draft, by=request.user, note=typed(request, "note"))
+    )
+
+
+@page
+@require_POST
+def turn_down(request: DeskRequest, draft_id: int) -> HttpResponse:
+    draft = get_object_or_404(Draft, pk=draft_id)
+    draft = changes.turn_down_draft(draft=draft, by=request.user, reason=typed(request, "reason"))
+    messages.success(request, f"The change is {draft.state}.")
+    return redirect("desk:policy_draft", draft.pk)
+
+
+_POLICY, _DRAFT = "accounts/<int:account_id>/policy/", "policies/changes/<int:draft_id>/"
+urlpatterns = [
+    path(f"{_POLICY}change/", edit, name="policy_edit"),
+    path(f"{_POLICY}mode/", change_mode, name="policy_mode"),
+    path(f"{_POLICY}end-raise/", end_raise, name="policy_end_raise"),
+    path(_DRAFT, show_draft, name="policy_draft"),
+    path(f"{_DRAFT}sign/", sign, name="policy_sign"),
+    path(f"{_DRAFT}turn-down/", turn_down, name="policy_turn_down"),
+]

@@ -1,0 +1,102 @@
+"""A policy, and the difference between two, as a trader reads them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from orders.desk import formats
+from policies.policy import ANY_SYMBOL, Policy
+from policies.settings import POLICY, SETTINGS, Kind, Setting
+from policies.tightening import differences
+
+_CHOICES = {"builtin": "Built in", "riskstate": "RiskState"}
+
+
+@dataclass(frozen=True)
+class Change:
+    section: str
+    label: str
+    before: str
+    after: str
+    tightens: bool
+    # For a list, where one more entry is easy to miss.
+    added: str = ""
+    removed: str = ""
+
+
+def choice_words(choice: str) -> str:
+    return _CHOICES.get(choice) or formats.words(choice)
+
+
+def in_labels(text: str) -> str:
+    """Replace each dotted name of a setting with its label."""
+    return re.sub(
+        r"\b[a-z]+(\.[a-z_]+)+",
+        lambda name: f'"{SETTINGS[name[0]].label}"' if name[0] in SETTINGS else name[0],
+        text,
+    )
+
+
+def value_words(setting: Setting, value: Any, currency: str) -> str:
+    if value is None or value is False:
+        return "Off"
+    if value is True:
+        return "On"
+    if setting.parts:
+        parts = [part for part in setting.parts if part.key in value]
+        text = ", ".join(
+            f"{part.label.lower()}: {value_words(part, value[part.key], currency)}"
+            for part in parts
+        )
+        return text[:1].upper() + text[1:]
+    if isinstance(value, dict):
+        lines = (f"{k}: {v if isinstance(v, str) else ', '.join(v)}" for k, v in value.items())
+        return "; ".join(lines) or "None"
+    if isinstance(value, list):
+        entries = map(choice_words, value) if setting.choices else value
+        return "Any" if ANY_SYMBOL in value else ", ".join(entries) or "None"
+    if setting.choices:
+        return choice_words(value)
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", str(value)):
+        is_money = setting.kind is Kind.MONEY
+        return formats.money(value, currency) if is_money else formats.number(value)
+    return str(value) or "None"
+
+
+def policy_words(policy: Policy, currency: str) -> list[tuple[str, list[tuple[str, str]]]]:
+    """By section, each setting that is on."""
+    document, sections = policy.document(), []
+    for section in POLICY.parts:
+        values = [(part, part.value_in(document)) for part in section.parts or (section,)]
+        rows = [
+            (part.label, value_words(part, value, currency))
+            for part, value in values
+            if value or (value is not None and value != part.default)
+        ]
+        if rows:
+            sections.append((section.label, rows))
+    return sections
+
+
+def changes_in_words(before: Policy, after: Policy, currency: str) -> list[Change]:
+    old, new, changes = before.document(), after.document(), []
+    for difference in differences(before, after):
+        changed = SETTINGS[difference.setting]
+        section = SETTINGS[changed.name.partition(".")[0]]
+        for setting in (changed.parts if changed is section else ()) or (changed,):
+            was, now = setting.value_in(old), setting.value_in(new)
+            if was == now:
+                continue
+            is_list = setting.kind is Kind.LIST and was and now
+            changes.append(
+                Change(
+                    section=section.label,
+                    label=setting.label,
+                    before=value_words(setting, was, currency),
+                    after=value_words(setting, now, currency),
+                    tightens=difference.tightens,
+                    added=", ".join(sorted(set(now) - set(was))) if is_list else "",
+                    removed=", ".join(sorted(set(was) - set(now))) if is_list else "",
+                )
+            )
+    return changes

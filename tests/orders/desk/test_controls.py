@@ -1,0 +1,144 @@
+import json
+import sys
+import time
+
+import pytest
+from django.urls import reverse
+
+from guardrails_site.access.models import Role
+from orders.controls import last_blocks
+from orders.controls.catalog import FAMILIES
+from orders.drill import daily
+from orders.drill.scenario import BUILT_IN
+from orders.jobs.schedule import run_job
+from orders.models.drills import Drill, LastBlock
+from policies.reasons import Reason
+from tests.orders.desk.support import logged_in, text_of
+from tests.support.gate import buy
+
+ORDER_CAP = BUILT_IN / "account/order-cap.toml"
+
+
+@pytest.fixture
+def gate(open_gate):
+    return open_gate(policy={"caps": {"order": 1000}})
+
+
+@pytest.fixture
+def long_running(monkeypatch):
+    monkeypatch.setattr(daily, "_started", time.monotonic() - daily.QUIET_START_SECONDS)
+
+
+@pytest.fixture
+def drill_prints(monkeypatch):
+    def use(*, passed):
+        failures = [] if passed else ["step 2: expected allowed = false, got true"]
+        result = {"file": str(ORDER_CAP), "title": "", "error": None, "failures": failures}
+        printed = json.dumps([result | {"passed": passed}])
+        monkeypatch.setattr(daily, "COMMAND", [sys.executable, "-c", f"print({printed!r})"])
+
+    return use
+
+
+def row(gate, code):
+    page = logged_in(Role.VIEWER).get(reverse("desk:account_controls", args=[gate.account.pk]))
+    return text_of(page).partition(f" {code} ")[2]
+
+
+def test_every_reason_is_listed_once():
+    assert sorted(code for family in FAMILIES for code in family.controls) == sorted(Reason)
+
+
+def test_a_control_shows_its_limit_and_when_it_last_blocked(gate):
+    gate.place(buy(6))
+    gate.advance("5m")
+    run_job("note_blocks", gate.account)
+
+    assert row(gate, "ORDER_OVER_CAP").startswith("On $1,000.00 Largest order")
+    assert "5 min ago Not drilled" in row(gate, "ORDER_OVER_CAP").partition(" On ")[0]
+    assert row(gate, "WEEKLY_SPEND_OVER_CAP").startswith("Off Never")
+    assert row(gate, "UNCOVERED_CALL").startswith("Off")
+    assert "Order size 5 min ago" in text_of(logged_in(Role.AUDITOR).get(reverse("desk:controls")))
+
+
+def test_blocks_are_read_in_batches_and_only_once(gate, monkeypatch, django_assert_num_queries):
+    monkeypatch.setattr(last_blocks, "BATCH", 2)
+    for order in (buy(6), buy(7), buy(1, "NOPE"), buy(1, reduce_only=True), buy(1, price=300)):
+        gate.place(order)
+
+    last_blocks.note_blocks(gate.account)
+
+    assert set(LastBlock.objects.values_list("code", flat=True)) == {
+        "ORDER_OVER_CAP",
+        "UNKNOWN_INSTRUMENT",
+        "NOT_A_CLOSE",
+        "PRICE_OUTSIDE_COLLAR",
+    }
+    with django_assert_num_queries(2):
+        last_blocks.note_blocks(gate.account)
+
+
+def test_no_drill_runs_just_after_start_up(gate, monkeypatch, drill_prints):
+    drill_prints(passed=True)
+    monkeypatch.setattr(daily, "_started", time.monotonic())
+
+    run_job("daily_drill")
+
+    assert not Drill.objects.exists()
+
+
+@pytest.mark.processes
+def test_the_real_drill_runs_once_a_day_and_is_audited(
+    gate, long_running, monkeypatch, drill_prints
+):
+    monkeypatch.setattr(daily, "COMMAND", [*daily.COMMAND, str(ORDER_CAP)])
+    # At the lowest priority it could wait for minutes behind the other tests.
+    monkeypatch.setattr(daily.os, "setpriority", lambda *_: None)
+    run_job("daily_drill")
+    drill_prints(passed=True)
+    gate.advance("23h59m")
+    run_job("daily_drill")
+
+    [event] = gate.events("drill.ran")
+    assert event.data["passed"]
+    assert "ORDER_OVER_CAP" in event.data["tripped"]
+    assert "Tripped" in row(gate, "ORDER_OVER_CAP").partition(" On ")[0]
+    gate.advance("1m")
+    run_job("daily_drill")
+    assert Drill.objects.count() == 2
+
+
+def test_a_control_that_fails_to_trip_opens_an_incident(gate, long_running, drill_prints):
+    drill_prints(passed=False)
+    run_job("daily_drill")
+
+    [incident] = gate.incidents("drill_failed")
+    assert incident.severity == "critical"
+    assert incident.title.startswith("The daily drill failed: ORDER_OVER_CAP")
+    assert "Failed" in row(gate, "ORDER_OVER_CAP").partition(" On ")[0]
+
+    drill_prints(passed=True)
+    gate.advance("1h")
+    run_job("daily_drill")
+    assert gate.incidents() == []
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [("exit(1)", "could not be run"), ("print([])", "no scenarios")],
+)
+def test_a_drill_that_proves_nothing_has_failed(gate, long_running, monkeypatch, code, words):
+    monkeypatch.setattr(daily, "COMMAND", [sys.executable, "-c", code])
+
+    run_job("daily_drill")
+
+    assert words in gate.incidents("drill_failed")[0].detail
+
+
+def test_a_drill_that_hangs_is_stopped(gate, long_running, monkeypatch):
+    monkeypatch.setattr(daily, "COMMAND", [sys.executable, "-c", "import time; time.sleep(600)"])
+    monkeypatch.setattr(daily, "LONGEST_SECONDS", 0)
+
+    run_job("daily_drill")
+
+    assert "did not finish" in gate.incidents("drill_failed")[0].detail
