@@ -49,6 +49,8 @@ class Migration(migrations.Migration):
                 ("gets_warnings", models.BooleanField()),
                 ("gets_held_orders", models.BooleanField()),
                 ("created_at", models.DateTimeField()),
+                ("tried_at", models.DateTimeField(null=True)),
+                ("problem", models.CharField(blank=True, max_length=300)),
             ],
         ),
         migrations.CreateModel(
