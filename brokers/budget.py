@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from time import sleep
@@ -87,7 +87,9 @@ def _next_turn(limit: Limit, window: RequestWindow) -> float:
 @contextmanager
 def _windows(account: Account, limits: Sequence[Limit]) -> Iterator[dict[Limit, RequestWindow]]:
     keys = {limit: limit.key(account) for limit in limits}
-    with locked(f"budget:{account.venue}"):
+    with ExitStack() as locks:
+        for key in sorted(keys.values()):
+            locks.enter_context(locked(f"budget:{key}"))
         stored = RequestWindow.objects.in_bulk(keys.values())
         windows = {limit: stored.get(key) or RequestWindow(key=key) for limit, key in keys.items()}
         yield windows

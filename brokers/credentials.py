@@ -1,7 +1,7 @@
 """An account's credentials and tokens, sealed with a key that is not in the database."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 
@@ -46,6 +46,12 @@ class Login(BaseModel):
     refused_at: AwareDatetime | None = None
     refusal: str = ""
 
+    @property
+    def signed_in(self) -> bool:
+        if self.token is None or self.refused_at:
+            return False
+        return self.token.login_expires_at is None or clock.now() < self.token.login_expires_at
+
 
 @contextmanager
 def refresh_forbidden() -> Iterator[None]:
@@ -68,13 +74,18 @@ def read_login(account: Account) -> Login | None:
 
 def store_login(account: Account, secrets: Mapping[str, str], token: Token | None = None) -> None:
     """Replaces all that was stored."""
-    with locked(account.chain):
+    with _login_lock(account):
         _write(account, Login(paper=account.paper, secrets=dict(secrets), token=token))
 
 
 def erase_login(account: Account) -> None:
-    with locked(account.chain):
+    with _login_lock(account):
         StoredLogin.objects.filter(account=account).delete()
+
+
+def _login_lock(account: Account) -> AbstractContextManager[None]:
+    # Not the account's lock: a rotated token would be lost if a busy account timed it out.
+    return locked(f"login:{account.pk}")
 
 
 def _write(account: Account, login: Login) -> None:
@@ -158,7 +169,7 @@ class Credentials:
 
     @contextmanager
     def _editing(self) -> Iterator[Login]:
-        with locked(self.account.chain):
+        with _login_lock(self.account):
             login = self._read(again=True)
             yield login
             _write(self.account, login)

@@ -7,7 +7,7 @@ import pytest
 from django.contrib.sessions.models import Session
 from django.urls import reverse
 
-from brokers.credentials import erase_login, read_login
+from brokers.credentials import erase_login, read_login, store_login
 from brokers.venues import all_venues
 from guardrails_site import clock
 from guardrails_site.access.models import Role
@@ -166,6 +166,10 @@ def test_signing_in_stores_a_token_and_when_the_login_lapses(example, pasted):
     assert (login.token.refresh, login.secrets) == ("refresh-1", example.secrets)
     assert login.token.login_expires_at == clock.now() + timedelta(days=7)
     assert "No sign-in is under way" in text_of(page.client.get(landed_at))
+    assert "Signed in" in text_of(page.get())
+    login.token = login.token.model_copy(update={"login_expires_at": clock.now()})
+    store_login(example.account, login.secrets, login.token)
+    assert "Not signed in" in text_of(page.get())
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def connection(request: DeskRequest, account_id: int) -> HttpResponse:
         "forms": forms,
         # Not the login itself, so that no template can show a secret.
         "entered_at": login and login.entered_at,
-        "signed_in": bool(login and login.token),
+        "signed_in": login and login.signed_in,
         "lapses_at": login and login.token and login.token.login_expires_at,
         "sign_in_url": sign_in.url if sign_in and begun_for == account.pk else None,
         "selftest": sql.snapshot(account).book.selftest,
