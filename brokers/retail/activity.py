@@ -1,0 +1,51 @@
+"""Builds activity from a broker's transactions."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from brokers.instruments import Instrument
+from brokers.protocol import Activity, ActivityKind
+from brokers.retail.symbols import delivered_by
+from guardrails_site.amounts import ZERO
+
+
+def money(name: str, kind: ActivityKind | None, amount: Decimal, at: datetime) -> list[Activity]:
+    """Money of no known kind never hides a loss: coming in it is a transfer, going out a fee."""
+    kind = kind or (ActivityKind.TRANSFER if amount > 0 else ActivityKind.FEE)
+    return [Activity(id=name, kind=kind, amount=amount, at=at)] if amount else []
+
+
+def commission(name: str, amount: Decimal, at: datetime) -> list[Activity]:
+    """These brokers put no fees on an order, so this is the only report of them."""
+    return money(f"{name} fee", ActivityKind.FEE, amount, at)
+
+
+def option_ended(
+    name: str,
+    kind: ActivityKind,
+    option: Instrument,
+    contracts: Decimal,
+    at: datetime,
+    *,
+    cash: Decimal = ZERO,
+) -> Activity:
+    in_shares = kind is not ActivityKind.EXPIRY and not cash
+    return Activity(
+        id=name,
+        kind=kind,
+        amount=cash,
+        at=at,
+        option=option,
+        contracts=abs(contracts),
+        delivered=delivered_by(option) if in_shares else None,
+    )
+
+
+def ending_in(words: str) -> ActivityKind | None:
+    """How an option ended, by the broker's words for it."""
+    stems = {
+        "assign": ActivityKind.ASSIGNMENT,
+        "exercis": ActivityKind.EXERCISE,
+        "expir": ActivityKind.EXPIRY,
+    }
+    return next((kind for stem, kind in stems.items() if stem in words.lower()), None)

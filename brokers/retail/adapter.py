@@ -1,0 +1,199 @@
+"""The course of an order at a US broker of stocks and options."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+
+from brokers import listings
+from brokers.adapter import Adapter
+from brokers.budget import urgently
+from brokers.calendars import NEW_YORK, Phase
+from brokers.errors import BrokerError, BrokerRefused, Cause, LoginExpired, before_sending
+from brokers.instruments import AssetClass, Instrument, asset_class_of
+from brokers.legs import WITH_STOP, whole_order_id
+from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status, Terms, TimeInForce
+from brokers.quotes import Quote
+from brokers.replies import batches, readable
+from brokers.retail.refusals import NotFound
+from brokers.retail.symbols import INDEXES, is_option, is_stand_in
+from brokers.wire import on_the_grid, opposite
+from guardrails_site import clock
+
+STOCKS_AND_OPTIONS = frozenset({AssetClass.STOCK, AssetClass.OPTION})
+CANARY = "SPY"
+_SYMBOLS_A_REQUEST = 100
+_ORDER_ID = re.compile(r"[0-9]{1,20}")
+_LISTED_WITHIN = timedelta(minutes=1)
+
+# For each account, a time before which this process has seen that no live order was placed.
+# An order never comes back to life, so what lies before it need not be read again.
+no_live_order_before: dict[tuple[int, bool, str], datetime] = {}
+
+
+class RetailAdapter(Adapter):
+    @property
+    @abstractmethod
+    def number(self) -> str:
+        """The account's number at the broker."""
+
+    @abstractmethod
+    def _look_up(self, symbol: str) -> Instrument | None: ...
+
+    @abstractmethod
+    def _quote(self, wanted: Sequence[str]) -> dict[str, Quote | None]: ...
+
+    @abstractmethod
+    def _send(self, request: OrderRequest) -> str:
+        """Place the order and return its id."""
+
+    @abstractmethod
+    def _cancel(self, order_id: str) -> None: ...
+
+    @abstractmethod
+    def _read(self, order_id: str) -> list[BrokerOrder]: ...
+
+    @abstractmethod
+    def _list(self, since: datetime, live_since: datetime | None) -> list[BrokerOrder]:
+        """At least those placed `since`, and the live ones, all placed from `live_since`."""
+
+    def unsupported(self, terms: Terms) -> str | None:
+        if is_stand_in(terms.instrument) or terms.instrument.symbol in INDEXES:
+            return f"orders in {terms.instrument.symbol}, which is neither a stock nor an option"
+        if terms.wing and terms.order_type in WITH_STOP:
+            return "stop orders on spreads"
+        for_the_day = terms.time_in_force in (None, TimeInForce.DAY)
+        if terms.order_type is OrderType.MARKET and not for_the_day:
+            return f"market orders with the time in force {terms.time_in_force}"
+        at_once = terms.time_in_force in (TimeInForce.IOC, TimeInForce.FOK)
+        if terms.order_type in WITH_STOP and at_once:
+            return f"stop orders with the time in force {terms.time_in_force}"
+        return super().unsupported(terms)
+
+    def is_paper(self) -> bool:
+        # Each host takes only its own logins.
+        self.balances()
+        return self.account.paper
+
+    def surface(self) -> str:
+        today, can = new_york_today(), self.capabilities
+        self.activity(clock.now() - timedelta(days=5))
+        self.option_chain(CANARY, today, today + timedelta(days=3))
+        found = ["activity", "option chains"]
+        if can.daily_bars:
+            self.daily_bars(listings.stock(CANARY), today - timedelta(days=7))
+            found.append("daily bars")
+        return ", ".join(found)
+
+    @readable()
+    def instrument(self, symbol: str) -> Instrument | None:
+        if asset_class_of(symbol) not in STOCKS_AND_OPTIONS:
+            return None
+        return self._look_up(symbol)
+
+    def canary(self) -> Instrument | None:
+        return self.instrument(CANARY)
+
+    @readable()
+    def quotes(self, instruments: Sequence[Instrument]) -> dict[str, Quote]:
+        symbols = sorted({each.symbol for each in instruments if not is_stand_in(each)})
+        found: dict[str, Quote | None] = {}
+        for batch in batches(symbols, _SYMBOLS_A_REQUEST):
+            found |= self._quote(batch)
+        return {symbol: quote for symbol in symbols if (quote := found.get(symbol))}
+
+    def place(self, request: OrderRequest) -> BrokerOrder:
+        with before_sending():
+            if lacking := self.unsupported(request.terms):
+                raise BrokerRefused(f"This account cannot take {lacking}.", Cause.BAD_ORDER)
+            # Spreads on an index keep to its options' own tick.
+            traded = request.terms.instrument
+            spread_tick = traded.tick if traded.underlying in INDEXES else listings.PENNY
+            terms = on_the_grid(request.terms, spread_tick=spread_tick)
+        sent_at = clock.now()
+        with urgently(request.closes):
+            order_id = self._send(request.model_copy(update={"terms": terms}))
+            # The broker's risk checks come after its receipt. If this read fails, the id is
+            # still worth more than an error: with it, order sync finds the order for certain.
+            with suppress(BrokerError):
+                if report := self.order(order_id):
+                    return report
+        return BrokerOrder(
+            id=order_id,
+            wire_id=request.wire_id if self.capabilities.echoes_wire_id else None,
+            terms=terms,
+            status=Status.WORKING,
+            placed_at=sent_at,
+            changed_at=sent_at,
+        )
+
+    def cancel(self, order_id: str) -> None:
+        if not _ORDER_ID.fullmatch(whole_order_id(order_id)):
+            raise BrokerRefused("That is not one of this broker's order ids.", Cause.BAD_ORDER)
+        with urgently():
+            try:
+                self._cancel(whole_order_id(order_id))
+            except BrokerRefused as refusal:
+                if isinstance(refusal, LoginExpired) or refusal.cause is Cause.THROTTLED:
+                    raise
+                # The same words can mean that it has ended, or that it cannot be cancelled yet.
+                report = self.order(order_id)
+                if report is None or report.status.live:
+                    raise
+
+    @readable()
+    def order(self, order_id: str) -> BrokerOrder | None:
+        # An agent can report any text as an id, and it goes into a path.
+        if not _ORDER_ID.fullmatch(whole_order_id(order_id)):
+            return None
+        try:
+            reports = self._read(whole_order_id(order_id))
+        except NotFound:
+            return None
+        return next((report for report in reports if report.id == order_id), None)
+
+    @readable()
+    def orders(self, since: datetime) -> list[BrokerOrder]:
+        key, began = (self.account.pk, self.account.paper, self.number), clock.now()
+        # A row can come twice, and the later is the newer.
+        listed = {each.id: each for each in self._list(since, no_live_order_before.get(key))}
+        live = [each.placed_at for each in listed.values() if each.status.live]
+        no_live_order_before[key] = min([began - _LISTED_WITHIN, *live])
+        return [each for each in listed.values() if each.status.live or each.changed_at >= since]
+
+    def _phase(self, request: OrderRequest) -> Phase | None:
+        """The market's phase, if this order may trade outside regular hours."""
+        terms = request.terms
+        may = request.extended_hours and terms.order_type is OrderType.LIMIT
+        if not may or is_option(terms.instrument):
+            return None
+        return self.session(terms.instrument, clock.now()).phase
+
+
+def legs_of(terms: Terms) -> list[tuple[Instrument, Side]]:
+    wing = [(terms.wing, opposite(terms.side))] if terms.wing else []
+    return [(terms.instrument, terms.side), *wing]
+
+
+def action(instrument: Instrument, side: Side, *, closes: bool) -> str:
+    """Tradier's word for a leg, and in capitals Schwab's."""
+    if is_option(instrument):
+        return f"{side}_to_{'close' if closes else 'open'}"
+    if side is Side.BUY:
+        return "buy_to_cover" if closes else "buy"
+    return "sell" if closes else "sell_short"
+
+
+def side_of(word: str) -> Side:
+    return Side(re.split("[ _]", word.lower())[0])
+
+
+def new_york_today() -> date:
+    return clock.now().astimezone(NEW_YORK).date()
+
+
+def next_of(days: Iterable[date | None]) -> date | None:
+    """Brokers keep showing a date after it has passed."""
+    today = new_york_today()
+    return min((day for day in days if day and day >= today), default=None)

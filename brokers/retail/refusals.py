@@ -1,0 +1,29 @@
+"""Why a broker refused, from its words and codes."""
+
+import re
+
+from brokers.errors import BadRequest, Cause
+
+# The first match wins. RESTRICTED halts the account's opens, so it lists only what is true of the
+# whole account: "closing only" is also said of a single symbol.
+_SIGNS = {
+    Cause.BUYING_POWER: "buyingpower|margincheckfailed|(initial|maintenance)margin"
+    "|insufficient(funds|cash)|notenough(available)?cash",
+    Cause.RESTRICTED: "optionlevelrestriction|notapprovedforthislevel|patterndaytrad"
+    "|account(is)?(disabled|frozen|restricted|closingonly)",
+    Cause.QUANTITY_HELD: "oversold|overbought|morethan(your)?(current)?(long|short)?position"
+    "|moresharesthan|cannotclose",
+    Cause.CONFLICTING_ORDER: "washtrade|conflicting|illegalbuyandsell",
+    Cause.MARKET_CLOSED: "market(is)?closed|afterhours|outside(of)?markethours",
+    Cause.BAD_ORDER: "invalid|validation|increment|cantbuyforcredit|cantsellfordebit",
+}
+
+
+class NotFound(BadRequest):
+    """The broker says that it has no such thing."""
+
+
+def cause_of(message: str) -> Cause:
+    # Without separators, `OptionLevelRestriction` and `option_level_restriction` read alike.
+    letters = re.sub("[^a-z]", "", message.lower())
+    return next((cause for cause, sign in _SIGNS.items() if re.search(sign, letters)), Cause.OTHER)

@@ -1,0 +1,89 @@
+"""How US brokers spell stocks, indexes and options, and what stands in for everything else."""
+
+import re
+from decimal import Decimal
+
+from brokers import listings
+from brokers.instruments import AssetClass, Instrument, contract_of, underlying_of
+from guardrails_site.amounts import ONE
+
+# These have a price but no shares, and their options settle in cash.
+INDEXES = frozenset(
+    {"SPX", "XSP", "NDX", "XND", "RUT", "MRUT", "VIX", "DJX", "OEX", "XEO", "NANOS"}
+)
+_UNDER_ROOT = {
+    "SPXW": "SPX",
+    "NDXP": "NDX",
+    "RUTW": "RUT",
+    "VIXW": "VIX",
+    "BRKB": "BRK.B",
+    "BFB": "BF.B",
+}
+_STOCK = re.compile(r"[A-Z0-9][A-Z0-9.-]{0,29}")
+_STAND_IN = "OTHER-"
+
+
+def ours(symbol: str) -> str:
+    """`BRK/B` is BRK.B, `$SPX` is SPX, and an option loses its padding."""
+    return symbol.replace(" ", "").replace("/", ".").removeprefix("$")
+
+
+def slashed(symbol: str) -> str:
+    return symbol.replace(".", "/")
+
+
+def padded_or_slashed(symbol: str) -> str:
+    return listings.padded(symbol) if contract_of(symbol) else slashed(symbol)
+
+
+def option(
+    symbol: str,
+    *,
+    underlying: str | None = None,
+    penny: bool = False,
+    multiplier: Decimal = listings.STANDARD_CONTRACT,
+    adjusted: bool = False,
+) -> Instrument:
+    """From the venue's spellings. Every class takes the wider ticks, so they are the default."""
+    symbol = ours(symbol)
+    # Schwab can give a root, such as SPXW, as the underlying.
+    under = ours(underlying) if underlying else underlying_of(symbol).rstrip("0123456789")
+    return listings.option(
+        symbol,
+        underlying=_UNDER_ROOT.get(under, under),
+        penny=penny,
+        multiplier=multiplier,
+        adjusted=adjusted,
+    )
+
+
+def security(
+    symbol: str, *, underlying: str | None = None, multiplier: Decimal | None = None
+) -> Instrument:
+    """The stock or option that a position, order or transaction names."""
+    if contract_of(ours(symbol)):
+        multiplier = multiplier or listings.STANDARD_CONTRACT
+        return option(symbol, underlying=underlying, multiplier=multiplier)
+    return listings.stock(ours(symbol)) if _STOCK.fullmatch(ours(symbol)) else stand_in(symbol)
+
+
+def stand_in(symbol: str, multiplier: Decimal | None = None) -> Instrument:
+    """A bond, fund, future or coin. It counts toward the limits, but cannot be traded."""
+    name = _STAND_IN + "-".join(re.findall("[A-Z0-9]+", symbol.upper()))
+    # A long name, such as an option's on a future, ends with what tells it from its neighbours.
+    name = name if len(name) <= 30 else f"{name[:12]}{name[-18:]}"
+    return listings.stock(name).model_copy(update={"multiplier": multiplier or ONE})
+
+
+def is_stand_in(instrument: Instrument) -> bool:
+    return instrument.symbol.startswith(_STAND_IN)
+
+
+def delivered_by(ended: Instrument) -> Instrument | None:
+    """None for an index, and for an adjusted option, whose deliverable then shows as drift."""
+    unknown = ended.adjusted or ended.underlying in INDEXES
+    return None if unknown else listings.stock(ended.underlying)
+
+
+def is_option(instrument: Instrument) -> bool:
+    return instrument.asset_class is AssetClass.OPTION

@@ -1,0 +1,67 @@
+"""Schwab's spellings and errors."""
+
+from pydantic import ConfigDict
+from pydantic.alias_generators import to_camel
+
+from brokers.errors import BrokerUnavailable
+from brokers.instruments import Instrument
+from brokers.replies import MaybeNumber, Wire
+from brokers.retail import symbols
+from brokers.retail.refusals import NotFound, cause_of
+from brokers.transport import Reply, judge_by_status
+
+# An exchange-traded fund reads back as a collective investment.
+_MODELLED = ("EQUITY", "COLLECTIVE_INVESTMENT", "OPTION")
+
+
+class Camel(Wire):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class Security(Camel):
+    asset_type: str
+    type: str | None = None
+    symbol: str | None = None
+    cusip: str | None = None
+    instrument_id: str | None = None
+    underlying_symbol: str | None = None
+    option_multiplier: MaybeNumber = None
+
+    def instrument(self) -> Instrument:
+        if self.symbol and self.asset_type in _MODELLED:
+            return symbols.security(
+                self.symbol, underlying=self.underlying_symbol, multiplier=self.option_multiplier
+            )
+        return symbols.stand_in(self.symbol or self.cusip or self.instrument_id or self.asset_type)
+
+
+def spelled(symbol: str) -> str:
+    return f"${symbol}" if symbol in symbols.INDEXES else symbols.padded_or_slashed(symbol)
+
+
+class _Detail(Camel):
+    title: str | None = None
+    detail: str | None = None
+
+    def __str__(self) -> str:
+        return self.detail or self.title or ""
+
+
+class _Failure(Camel):
+    message: str | None = None
+    # Plain text from the trading host, and objects from the data host.
+    errors: list[str | _Detail] | None = None
+
+
+def judge(reply: Reply) -> None:
+    if reply.status < 300:
+        return
+    try:
+        failure = reply.parse(_Failure)
+    except BrokerUnavailable:
+        failure = _Failure()
+    message = " ".join(str(part) for part in (failure.message, *(failure.errors or ())) if part)
+    # A 404 without Schwab's own error may come from anything in between.
+    if reply.status == 404 and message and not reply.changes:
+        raise NotFound(f"Schwab has no such thing: {message}")
+    judge_by_status(reply, message, cause_of(message))

@@ -1,0 +1,132 @@
+"""Orders to and from tastytrade's wire format."""
+
+from typing import Any
+
+from pydantic import AwareDatetime
+
+from brokers.legs import Leg, VenueOrder
+from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status, TimeInForce
+from brokers.replies import MaybeNumber, Number, Wire
+from brokers.retail import symbols
+from brokers.retail.adapter import legs_of, side_of
+from brokers.tastytrade.replies import OPTION, STOCK, Complaint, Dashed, instrument_of
+from guardrails_site.amounts import ZERO, plain
+
+WORKING = (
+    "Received",
+    "Routed",
+    "In Flight",
+    "Live",
+    "Contingent",
+    "Cancel Requested",
+    "Replace Requested",
+)
+_STATUSES = dict.fromkeys(WORKING, Status.WORKING) | {
+    "Filled": Status.FILLED,
+    "Cancelled": Status.CANCELED,
+    "Removed": Status.CANCELED,
+    "Partially Removed": Status.CANCELED,
+    "Rejected": Status.REJECTED,
+    "Expired": Status.EXPIRED,
+}
+_TYPE_NAMES = {
+    OrderType.MARKET: "Market",
+    OrderType.LIMIT: "Limit",
+    OrderType.STOP: "Stop",
+    OrderType.STOP_LIMIT: "Stop Limit",
+}
+_TYPES = {name: kind for kind, name in _TYPE_NAMES.items()} | {"Marketable Limit": OrderType.LIMIT}
+_REGULAR = {TimeInForce.DAY: "Day", TimeInForce.GTC: "GTC", TimeInForce.IOC: "IOC"}
+_EXTENDED = _REGULAR | {TimeInForce.DAY: "Ext", TimeInForce.GTC: "GTC Ext"}
+_TIMES_IN_FORCE = {name: kind for names in (_REGULAR, _EXTENDED) for kind, name in names.items()}
+
+
+def order_body(request: OrderRequest, *, extended: bool) -> dict[str, Any]:
+    terms, effect = request.terms, "Close" if request.closes else "Open"
+    time_in_force = terms.time_in_force or TimeInForce.DAY
+    body: dict[str, Any] = {
+        "order-type": _TYPE_NAMES[terms.order_type],
+        "time-in-force": (_EXTENDED if extended else _REGULAR)[time_in_force],
+        "external-identifier": request.wire_id,
+        "automated-source": True,
+        # Without it, a close of a position that has gone can be turned into an open.
+        "advanced-instructions": {"strict-position-effect-validation": True},
+        "legs": [
+            {
+                "instrument-type": OPTION if symbols.is_option(instrument) else STOCK,
+                "symbol": symbols.padded_or_slashed(instrument.symbol),
+                "action": f"{side.title()} to {effect}",
+                "quantity": int(terms.size),
+            }
+            for instrument, side in legs_of(terms)
+        ],
+    }
+    if terms.limit_price is not None:
+        body["price"] = plain(terms.limit_price)
+        body["price-effect"] = "Credit" if terms.side is Side.SELL else "Debit"
+    if terms.stop_price is not None:
+        body["stop-trigger"] = plain(terms.stop_price)
+    return body
+
+
+class _Taken(Wire):
+    id: int | None = None
+
+
+class Receipt(Dashed):
+    order: _Taken = _Taken()
+    errors: list[Complaint] | None = None
+
+
+class _Fill(Dashed):
+    quantity: Number
+    fill_price: Number
+
+
+class _Leg(Dashed):
+    instrument_type: str
+    symbol: str
+    action: str
+    quantity: MaybeNumber = None
+    fills: list[_Fill] | None = None
+
+    def read(self, underlying: str | None) -> Leg:
+        fills = self.fills or []
+        return Leg(
+            instrument=instrument_of(self.instrument_type, self.symbol, underlying),
+            side=side_of(self.action),
+            size=self.quantity,
+            filled=sum((fill.quantity for fill in fills), ZERO),
+            cost=sum((fill.quantity * fill.fill_price for fill in fills), ZERO),
+        )
+
+
+class Order(Dashed):
+    id: int
+    status: str
+    order_type: str
+    time_in_force: str
+    underlying_symbol: str | None = None
+    price: MaybeNumber = None
+    stop_trigger: MaybeNumber = None
+    external_identifier: str | None = None
+    reject_reason: str | None = None
+    received_at: AwareDatetime | None = None
+    updated_at: AwareDatetime
+    legs: list[_Leg]
+
+    def reports(self) -> list[BrokerOrder]:
+        placed_at = self.received_at or self.updated_at
+        return VenueOrder(
+            id=str(self.id),
+            wire_id=self.external_identifier,
+            legs=[leg.read(self.underlying_symbol) for leg in self.legs],
+            status=_STATUSES.get(self.status, Status.UNKNOWN),
+            order_type=_TYPES.get(self.order_type, OrderType.MARKET),
+            price=self.price,
+            stop_price=self.stop_trigger,
+            time_in_force=_TIMES_IN_FORCE.get(self.time_in_force),
+            placed_at=placed_at,
+            changed_at=max(placed_at, self.updated_at),
+            note=self.reject_reason or "",
+        ).reports()

@@ -1,0 +1,83 @@
+"""tastytrade's envelopes and errors."""
+
+from decimal import Decimal
+from typing import Generic, Literal, TypeVar
+
+from pydantic import ConfigDict
+
+from brokers.errors import BrokerUnavailable
+from brokers.instruments import Instrument
+from brokers.replies import Wire
+from brokers.retail import symbols
+from brokers.retail.refusals import NotFound, cause_of
+from brokers.transport import Reply, judge_by_status
+
+Body = TypeVar("Body")
+
+Effect = Literal["Debit", "Credit", "None"]
+STOCK, OPTION = "Equity", "Equity Option"
+
+
+class Dashed(Wire):
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+
+
+class One(Dashed, Generic[Body]):
+    data: Body
+
+
+class _Items(Dashed, Generic[Body]):
+    items: list[Body]
+
+
+class _Pagination(Dashed):
+    total_pages: int
+
+
+class Many(Dashed, Generic[Body]):
+    data: _Items[Body]
+    pagination: _Pagination | None = None
+
+
+class Complaint(Dashed):
+    code: str | None = None
+    message: str | None = None
+    domain: str | None = None
+    reason: str | None = None
+    errors: list["Complaint"] | None = None
+
+    def __str__(self) -> str:
+        # The outer code says only that a check failed.
+        parts = self.errors or (self.code, self.domain, self.message, self.reason)
+        return " ".join(str(part) for part in parts if part)
+
+
+class _Failure(Dashed):
+    error: Complaint
+
+
+def judge(reply: Reply) -> None:
+    if reply.status < 300:
+        return
+    try:
+        message = str(reply.parse(_Failure).error)
+    except BrokerUnavailable:
+        message = ""
+    # A 404 without tastytrade's own error may come from anything in between.
+    if reply.status == 404 and message and not reply.changes:
+        raise NotFound(f"tastytrade has no such thing: {message}")
+    judge_by_status(reply, message, cause_of(message))
+
+
+def signed(amount: Decimal, effect: Effect | None) -> Decimal:
+    if amount and effect not in ("Debit", "Credit"):
+        raise ValueError("An amount has no direction.")
+    return -abs(amount) if effect == "Debit" else abs(amount)
+
+
+def instrument_of(
+    kind: str, symbol: str, underlying: str | None, multiplier: Decimal | None = None
+) -> Instrument:
+    if kind in (STOCK, OPTION):
+        return symbols.security(symbol, underlying=underlying, multiplier=multiplier)
+    return symbols.stand_in(symbol, multiplier)

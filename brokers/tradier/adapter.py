@@ -1,0 +1,206 @@
+"""Tradier's Brokerage API."""
+
+from collections.abc import Sequence
+from datetime import date, datetime
+from functools import cached_property
+from typing import TypeVar
+
+from brokers import listings
+from brokers.budget import Limit
+from brokers.calendars import NEW_YORK, Phase
+from brokers.instruments import Instrument
+from brokers.models import Account
+from brokers.protocol import (
+    Activity,
+    Balances,
+    Bar,
+    BrokerOrder,
+    BrokerPosition,
+    Capabilities,
+    CompanyDates,
+    OrderRequest,
+    TimeInForce,
+)
+from brokers.quotes import Quote
+from brokers.replies import Number, Wire, every_page, parse, readable
+from brokers.retail import symbols
+from brokers.retail.adapter import STOCKS_AND_OPTIONS, RetailAdapter, new_york_today, next_of
+from brokers.tradier.history import Event, activity_in
+from brokers.tradier.market import Day, Fundamentals, Listing, in_pennies
+from brokers.tradier.orders import Order, Receipt, order_form
+from brokers.tradier.replies import as_list, judge, rows
+from brokers.tradier.venue import TradierSettings
+from brokers.transport import Reply, Transport
+from guardrails_site import clock
+
+Row = TypeVar("Row")
+
+LIVE, SANDBOX = "https://api.tradier.com", "https://sandbox.tradier.com"
+PAGE_SIZE = 1000
+_TRADING = Limit("trading", 60, 60, reserved=20)
+_TRADED_AS_STOCK = ("stock", "etf", "index")
+
+
+class _Balances(Wire):
+    total_cash: Number
+    # `equity` is something else, and can be 0.
+    total_equity: Number
+
+
+class _Position(Wire):
+    symbol: str
+    quantity: Number
+
+
+class Tradier(RetailAdapter):
+    capabilities = Capabilities(
+        asset_classes=STOCKS_AND_OPTIONS,
+        times_in_force=frozenset({TimeInForce.DAY, TimeInForce.GTC}),
+        spreads=True,
+        option_chains=True,
+        daily_bars=True,
+        company_dates=True,
+    )
+
+    def __init__(self, account: Account) -> None:
+        super().__init__(account)
+        if account.paper:
+            self.capabilities = self.capabilities.model_copy(update={"company_dates": False})
+        a_minute = 60 if account.paper else 120
+        self._market_data = Limit("market data", a_minute, 60, reserved=a_minute // 10)
+        self._api = Transport(
+            self.credentials,
+            SANDBOX if account.paper else LIVE,
+            lambda: {"Authorization": f"Bearer {self.credentials['access_token']}"},
+            limits=[Limit("account", a_minute, 60, reserved=a_minute // 10)],
+            judge=judge,
+        )
+
+    @cached_property
+    def number(self) -> str:
+        return TradierSettings.of(self.account).account_number
+
+    @readable()
+    def balances(self) -> Balances:
+        body = self._api.read(self._path("balances")).json()
+        # Tradier's reference shows it both with and without this outer key.
+        found = parse(_Balances, body.get("balance", body)["balances"])
+        return Balances(cash=found.total_cash, equity=found.total_equity)
+
+    @readable()
+    def positions(self) -> list[BrokerPosition]:
+        held = rows(self._api.read(self._path("positions")), "positions", "position", _Position)
+        return [
+            BrokerPosition(instrument=symbols.security(each.symbol), size=each.quantity)
+            for each in held
+            if each.quantity
+        ]
+
+    @readable()
+    def activity(self, since: datetime) -> list[Activity]:
+        if self.account.paper:
+            # The sandbox keeps no history.
+            return []
+        days = {"start": str(since.astimezone(NEW_YORK).date()), "end": str(new_york_today())}
+        return activity_in(self._pages("history", "event", Event, days))
+
+    @readable()
+    def option_chain(self, underlying: str, first: date, last: date) -> list[Instrument]:
+        symbol = symbols.slashed(underlying)
+        # Without includeAllRoots, SPX lacks the weekly expiries of SPXW.
+        reply = self._market("options/expirations", symbol=symbol, includeAllRoots="true")
+        days = [day for day in rows(reply, "expirations", "date", date) if first <= day <= last]
+        chain = [option for day in days for option in self._chain(underlying, day)]
+        penny = in_pennies(chain)
+        return [option.option(penny=penny) for option in chain]
+
+    @readable()
+    def daily_bars(self, instrument: Instrument, since: date) -> list[Bar]:
+        symbol, today = symbols.slashed(instrument.symbol), new_york_today()
+        reply = self._market("history", symbol=symbol, interval="daily", start=str(since))
+        days = sorted(rows(reply, "history", "day", Day), key=lambda day: day.date)
+        return [Bar(day=day.date, close=day.close) for day in days if since <= day.date < today]
+
+    @readable()
+    def company_dates(self, symbol: str) -> CompanyDates:
+        earnings = self._fundamentals("calendars", symbol).earnings()
+        dividends = self._fundamentals("dividends", symbol).dividends()
+        ex_date = next_of(dividends)
+        return CompanyDates(
+            earnings=next_of(earnings),
+            ex_dividend=ex_date,
+            dividend=dividends[ex_date] if ex_date else None,
+        )
+
+    def _look_up(self, symbol: str) -> Instrument | None:
+        found = self._listings([symbol]).get(symbol)
+        if found is None or found.type != "option":
+            return listings.stock(symbol) if found and found.type in _TRADED_AS_STOCK else None
+        option = found.option(penny=True)
+        assert option.contract
+        if in_pennies([found]):
+            return option
+        chain = self._chain(option.underlying, option.contract.expiry)
+        return found.option(penny=in_pennies(chain))
+
+    def _quote(self, wanted: Sequence[str]) -> dict[str, Quote | None]:
+        found = self._listings(wanted)
+        return {symbol: each.quote(delayed=self.account.paper) for symbol, each in found.items()}
+
+    def _send(self, request: OrderRequest) -> str:
+        duration = str(request.terms.time_in_force or TimeInForce.DAY)
+        if duration == TimeInForce.DAY and self._phase(request) is Phase.EXTENDED:
+            duration = "pre" if clock.now().astimezone(NEW_YORK).hour < 12 else "post"
+        form = order_form(request, duration)
+        reply = self._api.change("POST", self._path("orders"), form=form, limits=[_TRADING])
+        return str(reply.parse(Receipt).order.id)
+
+    def _cancel(self, order_id: str) -> None:
+        path = self._path(f"orders/{order_id}")
+        self._api.change("DELETE", path, limits=[_TRADING]).parse(Receipt)
+
+    def _read(self, order_id: str) -> list[BrokerOrder]:
+        reply = self._api.read(self._path(f"orders/{order_id}"), params={"includeTags": "true"})
+        found = [parse(Order, order) for order in as_list(reply.json()["order"])]
+        return [report for order in found for report in order.reports()]
+
+    def _list(self, since: datetime, live_since: datetime | None) -> list[BrokerOrder]:
+        # Tradier lists its current trading day, and cannot be asked for more.
+        found = self._pages("orders", "order", Order, {"includeTags": "true"})
+        return [report for order in found for report in order.reports()]
+
+    def _path(self, rest: str) -> str:
+        return f"/v1/accounts/{self.number}/{rest}"
+
+    def _pages(self, name: str, row: str, shape: type[Row], params: dict[str, str]) -> list[Row]:
+        def read(page: int | None) -> tuple[list[Row], int | None]:
+            page = page or 1
+            reply = self._api.read(
+                self._path(name), params=params | {"limit": PAGE_SIZE, "page": page}
+            )
+            found = rows(reply, name, row, shape)
+            return found, page + 1 if len(found) >= PAGE_SIZE else None
+
+        return every_page(read)
+
+    def _market(self, path: str, **params: str) -> Reply:
+        return self._api.read(f"/v1/markets/{path}", params=params, limits=[self._market_data])
+
+    def _listings(self, wanted: Sequence[str]) -> dict[str, Listing]:
+        reply = self._market(
+            "quotes", symbols=",".join(map(symbols.slashed, wanted)), greeks="true"
+        )
+        return {symbols.ours(each.symbol): each for each in rows(reply, "quotes", "quote", Listing)}
+
+    def _chain(self, underlying: str, day: date) -> list[Listing]:
+        symbol = symbols.slashed(underlying)
+        reply = self._market("options/chains", symbol=symbol, expiration=str(day))
+        return rows(reply, "options", "option", Listing)
+
+    def _fundamentals(self, table: str, symbol: str) -> Fundamentals:
+        [found] = self._api.read(
+            f"/beta/markets/fundamentals/{table}",
+            params={"symbols": symbols.slashed(symbol)},
+            limits=[self._market_data],
+        ).parse(list[Fundamentals])
+        return found
