@@ -9,7 +9,7 @@ from django.utils.html import format_html
 
 from brokers.models import Account
 from guardrails_site.access.models import Agent
-from orders.desk.formats import words
+from orders.desk.formats import money, words
 from orders.desk.navigation import Section, links_for
 from orders.desk.paging import Page
 from orders.models import Halt
@@ -40,6 +40,15 @@ def badge(text: object, tone: str = "") -> str:
         tone = next((tone for tone, names in _TONES.items() if text in names), "plain")
         text = words(text)
     return format_html('<span class="badge {}">{}</span>', tone, text)
+
+
+@register.simple_tag
+def profit(amount: Decimal | None, currency: str) -> str:
+    amount = amount and round(amount, 2)
+    if not amount:
+        return money(amount, currency)
+    tone, sign = ("good", "+") if amount > 0 else ("bad", "")
+    return format_html('<span class="text-{}">{}{}</span>', tone, sign, money(amount, currency))
 
 
 @register.simple_tag

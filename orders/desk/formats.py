@@ -6,9 +6,11 @@ from decimal import Decimal
 from django import template
 from django.utils import timezone
 
+from brokers.protocol import Terms
 from guardrails_site import amounts, clock
 from guardrails_site.access import permissions
 from guardrails_site.access.models import Person
+from orders.models import Order
 
 register = template.Library()
 
@@ -62,7 +64,7 @@ def ago(at: datetime | None) -> str:
 def span(length: timedelta) -> str:
     seconds = max(int(length.total_seconds()), 0)
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
+        if seconds >= 2 * size or seconds == size:
             return f"{seconds // size} {unit}"
     return f"{seconds} s"
 
@@ -70,13 +72,44 @@ def span(length: timedelta) -> str:
 @register.filter
 def who(actor: str) -> str:
     kind, _, name = actor.partition(":")
-    return {"person": name, "agent": f"{name} (agent)", "server": "the server"}.get(kind, actor)
+    named = {"person": name, "agent": f"{name} (agent)", "server": "the server"}
+    return named.get(kind, actor)
 
 
 @register.filter
 def words(name: object) -> str:
     """`ORDER_OVER_CAP` or `order.changed` as plain words."""
-    return str(name).replace("_", " ").replace(".", " ").capitalize()
+    return str(name).replace("_", " ").replace(".", " ").replace("-", " ").capitalize()
+
+
+@register.filter
+def summary(terms: Terms) -> str:
+    """Such as "Buy 1,500 AAPL"."""
+    against = f" against {terms.wing.symbol}" if terms.wing else ""
+    return f"{terms.side.capitalize()} {number(terms.size)} {terms.instrument.symbol}{against}"
+
+
+@register.filter
+def pricing(terms: Terms) -> str:
+    """Such as "stop 190.00, limit 189.50"."""
+    prices = {
+        "stop": terms.stop_price,
+        "limit": terms.limit_price,
+        "stop-loss": terms.stop_loss,
+        "target": terms.take_profit,
+    }
+    parts = [] if terms.stop_price or terms.limit_price else ["at the market"]
+    parts += [f"{name} {price(figure)}" for name, figure in prices.items() if figure]
+    if terms.time_in_force:
+        parts.append(terms.time_in_force.upper())
+    if terms.leverage:
+        parts.append(f"leverage {number(terms.leverage)}")
+    return ", ".join(parts)
+
+
+@register.filter
+def worth(order: Order) -> str:
+    return money(order.terms.size * order.unit_value, order.account.currency)
 
 
 @register.filter

@@ -1,0 +1,92 @@
+"""How an account stands, by the same facts that its next order would be judged by."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from brokers.models import Account
+from guardrails_site.amounts import ZERO
+from orders.ledger.book import Book
+from orders.ledger.ledger import Ledger
+from orders.usecases.risk_state import current_facts
+from policies.decisions import Requester
+from policies.facts import Facts
+from policies.room import Room, bars_on_opens, room_left
+from policies.verdict import Denial
+
+logger = logging.getLogger(__name__)
+
+# Nothing accumulates under these, so they have no bar.
+_PER_ORDER = ("caps.order", "review.above")
+
+
+@dataclass(frozen=True)
+class Condition:
+    account: Account
+    # None if it could not be worked out.
+    facts: Facts | None = None
+    book: Book | None = None
+    policy_version: int | None = None
+    # What would block any open.
+    bars: list[Denial] = field(default_factory=list)
+    limits: list[Room] = field(default_factory=list)
+    per_order: list[Room] = field(default_factory=list)
+
+    @property
+    def fit(self) -> bool:
+        return self.facts is not None and not self.bars
+
+
+def condition_of(account: Account) -> Condition:
+    try:
+        ledger, facts = current_facts(account=account, by=Requester())
+    except Exception:
+        # One broken account must not hide the others, or the kill switch.
+        logger.exception("The state of %s could not be worked out.", account)
+        return Condition(account)
+    rooms = _fullest_rooms(ledger, facts)
+    return Condition(
+        account,
+        facts,
+        ledger.book,
+        ledger.policy_version,
+        bars=bars_on_opens(facts, ledger.policy),
+        limits=[room for room in rooms if room.setting not in _PER_ORDER],
+        per_order=[room for room in rooms if room.setting in _PER_ORDER],
+    )
+
+
+def _fullest_rooms(ledger: Ledger, facts: Facts) -> list[Room]:
+    """A limit on each symbol or strategy is shown for the one that is nearest to it."""
+    underlyings: dict[str, Decimal] = defaultdict(Decimal)
+    strategies: dict[str, Decimal] = defaultdict(Decimal)
+    for holding in ledger.book.holdings.values():
+        for sleeve in holding.sleeves:
+            underlyings[holding.instrument.underlying] += holding.exposure(sleeve)
+            strategies[sleeve.owner.strategy] += holding.exposure(sleeve)
+    losses = {name: -profit for name, profit in ledger.book.profit_today().items()}
+    (symbol, in_symbol), (strategy, in_strategy), (loser, loss) = (
+        max(((name, x) for name, x in by.items() if name), key=lambda n: n[1], default=("", ZERO))
+        for by in (underlyings, strategies, losses)
+    )
+    factors: dict[str, Decimal] = defaultdict(Decimal)
+    for underlying, amount in underlyings.items():
+        for factor in ledger.rules.factors_of(underlying):
+            factors[factor] += amount
+    exposure = {"underlying": in_symbol, "strategy": in_strategy, "factors": factors}
+    fullest = {
+        "exposure": facts.exposure.model_copy(update=exposure),
+        "day": facts.day.model_copy(update={"strategy_profit": -loss}),
+    }
+    subjects = {
+        "caps.symbol": f"Largest position {symbol and f'({symbol})'}",
+        "caps.strategy": f"Largest strategy {strategy and f'({strategy})'}",
+        "loss.strategy_daily": f"Worst strategy's loss today {loser and f'({loser})'}",
+        "mandate.max_leverage": "Buying power",
+    }
+    return [
+        room.model_copy(update={"subject": subjects.get(room.setting, room.subject)})
+        for room in room_left(facts.model_copy(update=fullest), ledger.rules)
+        if room.setting != "rate.per_symbol"
+    ]

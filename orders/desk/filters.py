@@ -1,0 +1,116 @@
+"""The search forms above the lists."""
+
+from datetime import datetime, time, timedelta
+from typing import Any
+
+from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from brokers.instruments import read_symbol
+from brokers.models import Account
+from guardrails_site.access.models import Agent
+from orders.desk.formats import words
+from orders.models import Order
+from orders.states import State
+from policies.models import Decision
+from policies.reasons import Reason
+from policies.verdict import Outcome
+
+_LIVE = "live"
+
+
+def _choice(label: str, *values: str) -> forms.ChoiceField:
+    choices = [("", "Any"), *((value, words(value)) for value in values)]
+    return forms.ChoiceField(label=label, choices=choices, required=False)
+
+
+class Search(forms.Form):
+    q = forms.CharField(label="Symbol or id", required=False, max_length=100)
+    account = forms.ModelChoiceField(
+        Account.objects.order_by("name"), to_field_name="name", empty_label="Any", required=False
+    )
+    agent = forms.ModelChoiceField(
+        Agent.objects.order_by("name"), to_field_name="name", empty_label="Any", required=False
+    )
+    day = forms.DateField(
+        required=False,
+        widget=forms.DateInput({"type": "date"}),
+        validators=[
+            MinValueValidator(datetime.min.replace(year=2000).date()),
+            MaxValueValidator(datetime.min.replace(year=2999).date()),
+        ],
+    )
+
+    @property
+    def narrowed(self) -> bool:
+        return not self.is_valid() or any(self.cleaned_data.values())
+
+    def _narrow(self, rows: QuerySet[Any], time_column: str) -> QuerySet[Any]:
+        asked = self.cleaned_data
+        rows = rows.filter(**{name: asked[name] for name in ("account", "agent") if asked[name]})
+        if asked["day"]:
+            start = datetime.combine(asked["day"], time(), timezone.get_current_timezone())
+            end = start + timedelta(days=1)
+            rows = rows.filter(**{f"{time_column}__gte": start, f"{time_column}__lt": end})
+        return rows
+
+    def _symbol(self) -> str:
+        try:
+            return read_symbol(self.cleaned_data["q"])
+        except ValueError:
+            return ""
+
+
+class OrderSearch(Search):
+    state = forms.ChoiceField(
+        choices=[("", "Any"), (_LIVE, "Not yet ended"), *((s, words(s)) for s in State)],
+        required=False,
+    )
+
+    def orders(self) -> QuerySet[Order]:
+        if not self.is_valid():
+            return Order.objects.none()
+        orders = self._narrow(Order.objects.all(), "created_at")
+        if state := self.cleaned_data["state"]:
+            if state == _LIVE or State(state).live:
+                # Found through their own small index, not by walking every order.
+                orders = orders.filter(pk__in=Order.objects.filter(live=True).values("pk"))
+            orders = orders if state == _LIVE else orders.filter(state=state)
+        if text := self.cleaned_data["q"]:
+            if (named := _orders_with_id(text)) or not (symbol := self._symbol()):
+                return orders.filter(pk__in=named)
+            return orders.filter(Q(symbol=symbol) | Q(underlying=symbol))
+        return orders
+
+
+class DecisionSearch(Search):
+    outcome = _choice("Outcome", *Outcome)
+    reason = _choice("Reason", *sorted(Reason))
+
+    def decisions(self) -> QuerySet[Decision]:
+        if not self.is_valid():
+            return Decision.objects.none()
+        asked, decisions = self.cleaned_data, self._narrow(Decision.objects.all(), "at")
+        if asked["outcome"]:
+            decisions = decisions.filter(outcome=asked["outcome"])
+        if code := asked["reason"]:
+            # The cheap test goes first. One code can be the end of another.
+            whole_word = rf"(^| ){code}( |$)"
+            decisions = decisions.filter(reason_codes__contains=code)
+            decisions = decisions.filter(reason_codes__regex=whole_word)
+        if symbol := self._symbol():
+            return decisions.filter(symbol=symbol)
+        return decisions.filter(pk=asked["q"]) if asked["q"] else decisions
+
+
+def _orders_with_id(text: str) -> list[str]:
+    """Ours, the agent's or the broker's. Each lookup has an index that begins as it does."""
+    lookups = (
+        Q(pk=text),
+        Q(wire_id=text),
+        Q(agent__in=Agent.objects.all(), client_order_id=text),
+        Q(account__in=Account.objects.all(), broker_order_id=text),
+    )
+    return [pk for one in lookups for pk in Order.objects.filter(one).values_list("pk", flat=True)]

@@ -1,0 +1,172 @@
+"""Accounts: their health, limits, positions and live orders."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from brokers.instruments import read_symbol
+from brokers.models import Account
+from brokers.venues import all_venues
+from guardrails_site.errors import Refused
+from orders import sql
+from orders.desk.condition import condition_of
+from orders.desk.navigation import Link
+from orders.desk.page import DeskRequest, back, page
+from orders.desk.pages.incidents import open_incidents
+from orders.desk.typed import typed
+from orders.ledger.book import Holding
+from orders.models import Halt, Order, StoredBook
+from orders.states import State
+from orders.usecases.by_hand import close_by_hand, hand_over, pause_own_closes, read_broker_now
+
+_MOST_LIVE_ORDERS = 100
+
+
+@dataclass(frozen=True)
+class Position:
+    holding: Holding
+    managed: bool
+
+    @property
+    def average_price(self) -> Decimal | None:
+        return self.holding.cost / self.holding.size if self.holding.size else None
+
+    @property
+    def value(self) -> Decimal | None:
+        return self.holding.value(self.holding.position) if self.holding.mark else None
+
+    @property
+    def open_profit(self) -> Decimal | None:
+        held = self.holding
+        if held.mark is None or held.drift:
+            return None
+        return round(held.value(held.size) - held.cost * held.instrument.point_value, 2)
+
+
+@page
+def accounts(request: DeskRequest) -> HttpResponse:
+    books = StoredBook.objects.select_related("account").order_by("account__name")
+    venues = all_venues()
+    rows = [(stored.account, stored.book, venues[stored.account.venue]) for stored in books]
+    return render(request, "desk/accounts.html", {"title": "Accounts", "rows": rows})
+
+
+@page
+def account(request: DeskRequest, account_id: int) -> HttpResponse:
+    found = get_object_or_404(Account, pk=account_id)
+    condition, book = condition_of(found), sql.snapshot(found).book
+    held = [
+        holding for _, holding in sorted(book.holdings.items()) if holding.position or holding.size
+    ]
+    covering = Q(account=found) | Q(account=None, agent=None) | Q(agent__grants__account=found)
+    halts = Halt.objects.filter(covering, lifted_at=None).select_related("account", "agent")
+    live = Order.objects.filter(account=found, live=True).select_related("account")
+    context = {
+        "title": "Summary",
+        "account": found,
+        "venue": all_venues()[found.venue],
+        "condition": condition,
+        "book": book,
+        "positions": [Position(holding, book.manages(holding)) for holding in held],
+        "orders": live.order_by("-created_at")[:_MOST_LIVE_ORDERS],
+        "halts": halts.distinct(),
+        "incidents": open_incidents().filter(account=found),
+    }
+    return render(request, "desk/account.html", context)
+
+
+@page
+def position(request: DeskRequest, account_id: int) -> HttpResponse:
+    found, symbol = get_object_or_404(Account, pk=account_id), request.GET.get("symbol", "")
+    book = sql.snapshot(found).book
+    holding = book.holdings.get(symbol)
+    if holding is None or not holding.position:
+        return redirect("desk:account", account_id)
+    context = {
+        "title": symbol,
+        "account": found,
+        "symbol": symbol,
+        "paused": book.paused,
+        "position": Position(holding, book.manages(holding)),
+        "orders": Order.objects.filter(account=found, symbol=symbol, live=True).select_related(
+            "account"
+        ),
+    }
+    return render(request, "desk/position.html", context)
+
+
+@page
+@require_POST
+def close(request: DeskRequest, account_id: int) -> HttpResponse:
+    found = get_object_or_404(Account, pk=account_id)
+    answer = close_by_hand(account=found, symbol=_symbol(request), by=request.user)
+    if answer.order is None or not answer.order.cleared:
+        raise Refused(answer.verdict.message)
+    if answer.order.state in (State.REJECTED, State.UNKNOWN):
+        messages.error(request, f"The close is {answer.order.state}. {answer.order.note}")
+    else:
+        messages.success(request, f"The order to {answer.order.terms} was sent.")
+    return redirect("desk:order", answer.order.pk)
+
+
+@page
+@require_POST
+def hand(request: DeskRequest, account_id: int) -> HttpResponse:
+    symbol, handed_over = _symbol(request), typed(request, "action") == "hand_over"
+    hand_over(
+        account=get_object_or_404(Account, pk=account_id),
+        symbol=symbol,
+        handed_over=handed_over,
+        by=request.user,
+        reason=typed(request, "reason"),
+    )
+    messages.success(request, f"{symbol} is {'handed over' if handed_over else 'taken back'}.")
+    return back(request)
+
+
+@page
+@require_POST
+def pause(request: DeskRequest, account_id: int) -> HttpResponse:
+    found, paused = get_object_or_404(Account, pk=account_id), typed(request, "action") == "pause"
+    pause_own_closes(account=found, paused=paused, by=request.user, reason=typed(request, "reason"))
+    messages.success(request, f"The server's own closes are {'paused' if paused else 'on again'}.")
+    return back(request)
+
+
+@page
+@require_POST
+def read_broker(request: DeskRequest, account_id: int) -> HttpResponse:
+    found = get_object_or_404(Account, pk=account_id)
+    read_broker_now(account=found, by=request.user)
+    book = sql.snapshot(found).book
+    for check in (book.reconcile, book.selftest):
+        if check and check.problem:
+            raise Refused(f"The broker could not be read. {check.problem}")
+    messages.success(request, "The broker was read just now.")
+    return back(request)
+
+
+def _symbol(request: DeskRequest) -> str:
+    try:
+        return read_symbol(typed(request, "symbol"))
+    except ValueError as error:
+        raise Refused(f"The symbol {error}.") from None
+
+
+urlpatterns = [
+    path("accounts/", accounts, name="accounts"),
+    path("accounts/<int:account_id>/", account, name="account"),
+    path("accounts/<int:account_id>/position/", position, name="position"),
+    path("accounts/<int:account_id>/close/", close, name="close_position"),
+    path("accounts/<int:account_id>/hand-over/", hand, name="hand_over"),
+    path("accounts/<int:account_id>/pause/", pause, name="pause_closes"),
+    path("accounts/<int:account_id>/read/", read_broker, name="read_broker"),
+]
+sidebar = [Link("Accounts", "desk:accounts", "account_balance", order=40)]
+account_links = [Link("Summary", "desk:account", order=0)]

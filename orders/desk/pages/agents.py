@@ -1,0 +1,144 @@
+"""Agents, their accounts and their keys."""
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from brokers.models import Account
+from guardrails_site.access.keys import issue_key, revoke_key
+from guardrails_site.access.models import Agent, ApiKey, Person
+from guardrails_site.access.permissions import Action, require
+from guardrails_site.errors import Refused
+from orders.desk.navigation import Link, Section
+from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.pages.setup import NAME_FAULT
+from orders.desk.timeline import timeline
+from orders.desk.typed import typed
+from orders.models import Duty, Halt
+from orders.usecases.setup import describe_agent, set_grant, set_up_agent
+
+
+class DescriptionForm(forms.Form):
+    owner = forms.ModelChoiceField(
+        Person.objects.filter(is_active=True).order_by("username"),
+        empty_label=None,
+        help_text="The person who answers for it.",
+    )
+    purpose = forms.CharField(max_length=300, required=False, help_text="What it is for.")
+
+
+class AgentForm(DescriptionForm):
+    name = forms.SlugField(max_length=60, error_messages=NAME_FAULT, help_text="Such as momentum.")
+    accounts = forms.ModelMultipleChoiceField(
+        Account.objects.order_by("name"), widget=forms.CheckboxSelectMultiple
+    )
+    duty = forms.TypedChoiceField(choices=Duty.choices, coerce=Duty, initial=Duty.TRADER)
+    field_order = ["name"]
+
+
+@page
+def agents(request: DeskRequest) -> HttpResponse:
+    every = Agent.objects.select_related("owner").prefetch_related("grants__account", "keys")
+    halted = set(Halt.objects.filter(lifted_at=None).values_list("agent", flat=True))
+    rows = [
+        (agent, sum(not key.revoked_at for key in agent.keys.all()), agent.pk in halted)
+        for agent in every.order_by("name")
+    ]
+    return render(request, "desk/agents.html", {"title": "Agents", "rows": rows})
+
+
+@page
+def new_agent(request: DeskRequest) -> HttpResponse:
+    require(request.user, Action.ADMINISTER)
+    initial = {"owner": request.user, "accounts": request.GET.getlist("account")}
+    form = AgentForm(request.POST if request.method == "POST" else None, initial=initial)
+    if form.is_valid():
+        with refusals_on(form):
+            return _show_key(request, *set_up_agent(by=request.user, **form.cleaned_data))
+    lead = "An agent gets a key to this server, and never the broker's."
+    context = {"title": "Add an agent", "lead": lead, "form": form, "button": "Add agent"}
+    return render(request, "desk/form_page.html", context)
+
+
+@page
+def agent(request: DeskRequest, agent_id: int) -> HttpResponse:
+    found = get_object_or_404(Agent, pk=agent_id)
+    initial = {"owner": found.owner, "purpose": found.purpose}
+    form = DescriptionForm(request.POST if request.method == "POST" else None, initial=initial)
+    if form.is_valid():
+        describe_agent(agent=found, by=request.user, **form.cleaned_data)
+        messages.success(request, "Saved.")
+        return redirect("desk:agent", agent_id)
+    duties = dict(found.grants.values_list("account", "duty"))
+    steps, cut = timeline(found.actor)
+    context = {
+        "title": found.name,
+        "agent": found,
+        "form": form,
+        "grants": [(a, duties.get(a.pk, "")) for a in Account.objects.order_by("name")],
+        "duties": Duty.choices,
+        "keys": found.keys.order_by("-pk"),
+        "halts": Halt.objects.filter(agent=found, lifted_at=None).select_related("agent"),
+        "steps": steps[::-1],
+        "cut": cut,
+    }
+    return render(request, "desk/agent.html", context)
+
+
+@page
+@require_POST
+def grant(request: DeskRequest, agent_id: int, account_id: int) -> HttpResponse:
+    duty, account = typed(request, "duty"), get_object_or_404(Account, pk=account_id)
+    if duty not in ("none", *Duty.values):
+        raise Refused("Choose a duty from the list.")
+    set_grant(
+        agent=get_object_or_404(Agent, pk=agent_id),
+        account=account,
+        duty=None if duty == "none" else Duty(duty),
+        by=request.user,
+    )
+    messages.success(request, f"Its duty on {account} is now {duty}.")
+    return redirect("desk:agent", agent_id)
+
+
+@page
+@require_POST
+def new_key(request: DeskRequest, agent_id: int) -> HttpResponse:
+    found = get_object_or_404(Agent, pk=agent_id)
+    return _show_key(request, found, issue_key(agent=found, by=request.user))
+
+
+@page
+@require_POST
+def revoke(request: DeskRequest, key_id: int) -> HttpResponse:
+    key = get_object_or_404(ApiKey, pk=key_id)
+    revoke_key(key=key, by=request.user)
+    messages.success(request, f"The key {key} no longer works. Its live orders stay.")
+    return redirect("desk:agent", key.agent_id)
+
+
+def _show_key(request: DeskRequest, agent: Agent, key: str) -> HttpResponse:
+    """In the reply itself: a redirect would have to store the key somewhere."""
+    context = {
+        "title": f"A key for {agent}",
+        "agent": agent,
+        "key": key,
+        "server": settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/"),
+        "accounts": Account.objects.filter(grants__agent=agent).order_by("-shadow", "name"),
+    }
+    return render(request, "desk/key.html", context)
+
+
+urlpatterns = [
+    path("agents/", agents, name="agents"),
+    path("agents/new/", new_agent, name="new_agent"),
+    path("agents/<int:agent_id>/", agent, name="agent"),
+    path("agents/<int:agent_id>/accounts/<int:account_id>/", grant, name="grant"),
+    path("agents/<int:agent_id>/keys/", new_key, name="new_key"),
+    path("agents/keys/<int:key_id>/revoke/", revoke, name="revoke_key"),
+]
+sidebar = [Link("Agents", "desk:agents", "smart_toy", Section.ADMINISTRATION, order=10)]

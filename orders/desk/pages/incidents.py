@@ -1,0 +1,138 @@
+"""Incidents, each with the action that ends it."""
+
+from django.contrib import messages
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from brokers.models import Account
+from orders import sql
+from orders.desk.navigation import Link
+from orders.desk.page import DeskRequest, back, page
+from orders.desk.paging import paginate
+from orders.desk.typed import typed, typed_amount, typed_count
+from orders.models import Incident, IncidentKind, Order
+from orders.usecases.corrections import accept_broker_position, record_split, settle_unknown_order
+from orders.usecases.handle_incident import (
+    acknowledge_incident,
+    halts_behind,
+    resolve_with_note,
+    standing_cause,
+)
+
+_MOST_OPEN_SHOWN = 200
+
+
+def open_incidents() -> QuerySet[Incident]:
+    """Critical before warning, and then the oldest."""
+    unresolved = Incident.objects.filter(resolved_at=None).select_related("account", "owner")
+    return unresolved.order_by("severity", "opened_at")
+
+
+@page
+def incidents(request: DeskRequest) -> HttpResponse:
+    resolved = Incident.objects.exclude(resolved_at=None).select_related("account")
+    context = {
+        "title": "Incidents",
+        "incidents": open_incidents()[:_MOST_OPEN_SHOWN],
+        "page": paginate(request, resolved, size=25),
+    }
+    return render(request, "desk/incidents.html", context)
+
+
+@page
+def incident(request: DeskRequest, incident_id: int) -> HttpResponse:
+    found = get_object_or_404(Incident, pk=incident_id)
+    holdings = sql.snapshot(found.account).book.holdings if found.account else {}
+    context = {
+        "title": found.get_kind_display(),
+        "incident": found,
+        "account": found.account,
+        "cause": standing_cause(found),
+        "halts": halts_behind(found),
+        "holding": holdings.get(found.subject),
+        "order": Order.objects.filter(pk=found.subject).first(),
+        "from_agent": found.kind == IncidentKind.CONCERN or "Its own words" in found.detail,
+    }
+    return render(request, "desk/incident.html", context)
+
+
+@page
+@require_POST
+def acknowledge(request: DeskRequest, incident_id: int) -> HttpResponse:
+    acknowledge_incident(incident=get_object_or_404(Incident, pk=incident_id), by=request.user)
+    messages.success(request, "The incident is yours.")
+    return back(request)
+
+
+@page
+@require_POST
+def resolve(request: DeskRequest, incident_id: int) -> HttpResponse:
+    found = get_object_or_404(Incident, pk=incident_id)
+    resolve_with_note(incident=found, by=request.user, reason=typed(request, "reason"))
+    messages.success(request, "The incident is resolved.")
+    return redirect("desk:incidents")
+
+
+@page
+@require_POST
+def accept(request: DeskRequest, incident_id: int) -> HttpResponse:
+    account, symbol = _drift(incident_id)
+    size, reason = typed_amount(request, "size"), typed(request, "reason")
+    accept_broker_position(
+        account=account, symbol=symbol, size=size, by=request.user, reason=reason
+    )
+    messages.success(request, f"The ledger now agrees with the broker about {symbol}.")
+    return redirect("desk:incident", incident_id)
+
+
+@page
+@require_POST
+def split(request: DeskRequest, incident_id: int) -> HttpResponse:
+    account, symbol = _drift(incident_id)
+    record_split(
+        account=account,
+        symbol=symbol,
+        new_shares=typed_count(request, "new_shares"),
+        old_shares=typed_count(request, "old_shares"),
+        by=request.user,
+        reason=typed(request, "reason"),
+    )
+    messages.success(request, f"The split of {symbol} is recorded.")
+    return redirect("desk:incident", incident_id)
+
+
+@page
+@require_POST
+def settle(request: DeskRequest, incident_id: int) -> HttpResponse:
+    found = get_object_or_404(Incident, pk=incident_id, kind=IncidentKind.UNKNOWN_ORDER)
+    order = settle_unknown_order(
+        order=get_object_or_404(Order, pk=found.subject),
+        by=request.user,
+        reason=typed(request, "reason"),
+        broker_order_id=typed(request, "broker_order_id"),
+    )
+    messages.success(request, f"The order is {order.state}. {order.note}")
+    return redirect("desk:incident", incident_id)
+
+
+def _drift(incident_id: int) -> tuple[Account, str]:
+    found = get_object_or_404(Incident, pk=incident_id, kind=IncidentKind.DRIFT)
+    assert found.account is not None
+    return found.account, found.subject
+
+
+urlpatterns = [
+    path("incidents/", incidents, name="incidents"),
+    path("incidents/<int:incident_id>/", incident, name="incident"),
+    path("incidents/<int:incident_id>/acknowledge/", acknowledge, name="acknowledge"),
+    path("incidents/<int:incident_id>/resolve/", resolve, name="resolve"),
+    path("incidents/<int:incident_id>/accept/", accept, name="accept_position"),
+    path("incidents/<int:incident_id>/split/", split, name="record_split"),
+    path("incidents/<int:incident_id>/settle/", settle, name="settle_order"),
+]
+sidebar = [
+    Link("Incidents", "desk:incidents", "warning", order=20, count=lambda: open_incidents().count())
+]

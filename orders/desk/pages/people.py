@@ -1,0 +1,105 @@
+"""The team and its roles."""
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.forms import UsernameField
+from django.db.models import Exists, OuterRef
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+from django_otp.plugins.otp_totp.models import TOTPDevice
+
+from guardrails_site.access.models import Person, Role
+from guardrails_site.access.people import change_role, invite_person, reset_login, set_active
+from guardrails_site.access.permissions import ALLOWED, Action, require
+from orders.desk.navigation import Link, Section
+from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.timeline import timeline
+from orders.desk.typed import typed
+
+
+class RoleForm(forms.Form):
+    role = forms.TypedChoiceField(choices=Role.choices, coerce=Role)
+
+
+class InvitationForm(RoleForm):
+    username = UsernameField(
+        max_length=150,
+        validators=[Person.username_validator],
+        help_text="The record will name them by it.",
+    )
+    field_order = ["username"]
+
+
+@page
+def people(request: DeskRequest) -> HttpResponse:
+    has_codes = Exists(TOTPDevice.objects.filter(user=OuterRef("pk")))
+    context = {
+        "title": "People",
+        "people": Person.objects.annotate(has_codes=has_codes).order_by("-is_active", "username"),
+        "roles": [(r.label, [a.value for a in Action if a in ALLOWED[r]]) for r in Role],
+    }
+    return render(request, "desk/people.html", context)
+
+
+@page
+def invite(request: DeskRequest) -> HttpResponse:
+    require(request.user, Action.ADMINISTER)
+    form = InvitationForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        with refusals_on(form):
+            link = invite_person(by=request.user, **form.cleaned_data)
+            return _show_link(request, form.cleaned_data["username"], link)
+    lead = "You get a link to pass on, at which they choose their own password."
+    context = {"title": "Add a person", "lead": lead, "form": form, "button": "Add person"}
+    return render(request, "desk/form_page.html", context)
+
+
+@page
+def person(request: DeskRequest, person_id: int) -> HttpResponse:
+    found = get_object_or_404(Person, pk=person_id)
+    form = RoleForm(
+        request.POST if request.method == "POST" else None, initial={"role": found.role}
+    )
+    if form.is_valid():
+        change_role(person=found, role=form.cleaned_data["role"], by=request.user)
+        messages.success(request, f"The role of {found} is now {found.get_role_display().lower()}.")
+        return redirect("desk:person", person_id)
+    steps, cut = timeline(found.actor)
+    context = {"title": found.username, "person": found, "form": form}
+    return render(request, "desk/person.html", context | {"steps": steps[::-1], "cut": cut})
+
+
+@page
+@require_POST
+def switch(request: DeskRequest, person_id: int) -> HttpResponse:
+    found, active = get_object_or_404(Person, pk=person_id), typed(request, "action") == "on"
+    set_active(person=found, active=active, by=request.user)
+    messages.success(request, f"{found} can {'log in again' if active else 'no longer log in'}.")
+    return redirect("desk:person", person_id)
+
+
+@page
+@require_POST
+def reset(request: DeskRequest, person_id: int) -> HttpResponse:
+    found = get_object_or_404(Person, pk=person_id)
+    return _show_link(request, found.username, reset_login(person=found, by=request.user))
+
+
+def _show_link(request: DeskRequest, username: str, link: str) -> HttpResponse:
+    link = settings.PUBLIC_URL + link if settings.PUBLIC_URL else request.build_absolute_uri(link)
+    return render(
+        request, "desk/invitation.html", {"title": f"A link for {username}", "link": link}
+    )
+
+
+urlpatterns = [
+    path("people/", people, name="people"),
+    path("people/new/", invite, name="invite"),
+    path("people/<int:person_id>/", person, name="person"),
+    path("people/<int:person_id>/switch/", switch, name="switch_person"),
+    path("people/<int:person_id>/reset/", reset, name="reset_login"),
+]
+sidebar = [Link("People", "desk:people", "group", Section.ADMINISTRATION, order=20)]
