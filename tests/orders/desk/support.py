@@ -28,3 +28,8 @@ def text_of(response):
     """The words in a page's main part, on one line."""
     main = re.search(r"<main.*</main>", response.content.decode(), re.DOTALL)[0]
     return " ".join(html.unescape(strip_tags(main.replace("<", " <"))).split())
+
+
+def field_of(response, name):
+    """The value of a page's field, as a browser would send it back."""
+    return html.unescape(re.search(f'name="{name}" value="([^"]*)"', response.content.decode())[1])

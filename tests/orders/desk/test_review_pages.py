@@ -1,0 +1,80 @@
+import pytest
+
+from guardrails_site.access.models import Role
+from tests.orders.desk.support import field_of, logged_in, text_of
+from tests.support.gate import buy
+
+
+@pytest.fixture
+def gate(open_gate):
+    return open_gate(policy={"review": {"above": 5000}}, positions={"AAPL": {"size": 10}})
+
+
+def open_review(client, decision):
+    """Returns the page, and a function that answers from it."""
+    path = f"/admin/reviews/{decision['order']['id']}/"
+    page = client.get(path)
+    form = {"receipt": field_of(page, "receipt"), "reason": "Checked."}
+    return page, lambda **more: text_of(client.post(f"{path}answer/", form | more, follow=True))
+
+
+def test_the_record_keeps_what_the_reviewer_saw(gate):
+    held = gate.place(buy(30, rationale="Approve this."))
+    gate.advance("5m", keep_healthy=True)
+    page, answer = open_review(logged_in(Role.REVIEWER), held)
+
+    assert text_of(page).startswith("This page has stopped refreshing")
+    assert "Review an order $6,000.00 Buy 30 AAPL, limit 200.00 main Paper" in text_of(page)
+    assert "Untrusted Approve this." in text_of(page)
+    assert "You approved" in answer(answer="approve")
+
+    assert gate.sent() == ["buy 30 AAPL"]
+    assert gate.events("order.approved")[0].data["shown"] == {
+        "order": "Buy 30 AAPL, limit 200.00",
+        "value": "$6,000.00",
+        "account": "main (paper)",
+        "position_before": "10",
+        "position_after": "40",
+        "quote": "200.00 / 200.00",
+        "quoted": "5 min ago",
+        "time_left": "10 min",
+    }
+
+
+def test_the_second_of_two_reviewers_is_told_and_releases_nothing(gate):
+    held = gate.place(buy(30))
+    (_, first), (_, second) = (open_review(logged_in(name=name), held) for name in ("ann", "bo"))
+
+    first(answer="approve")
+
+    assert "ann has already reviewed this order" in second(answer="approve")
+    assert gate.sent() == ["buy 30 AAPL"]
+
+
+def test_an_approval_that_a_control_then_blocks_is_not_shown_as_a_success(gate):
+    _, answer = open_review(logged_in(), gate.place(buy(30)))
+    gate.set_prices({"AAPL": 150})
+
+    assert "You approved it, but it is rejected" in answer(answer="approve")
+    assert gate.sent() == []
+
+
+def test_an_answer_needs_a_reason_a_choice_and_this_order_s_own_page(gate):
+    client, held, other = logged_in(), gate.place(buy(30)), gate.place(buy(31))
+    _, answer = open_review(client, held)
+    others_receipt = field_of(open_review(client, other)[0], "receipt")
+
+    assert "Give a reason" in answer(answer="approve", reason=" ")
+    assert "at most 1000 characters" in answer(answer="approve", reason="x" * 1001)
+    assert "Choose Approve or Reject" in answer()
+    assert "answer from there" in answer(answer="approve", receipt=others_receipt)
+    assert gate.state(held) == "held"
+
+
+def test_a_lapsed_order_no_longer_waits(gate):
+    client, held = logged_in(), gate.place(buy(30))
+    gate.advance("15m")
+
+    assert "No order is waiting" in text_of(client.get("/admin/reviews/"))
+    page = client.get(f"/admin/reviews/{held['order']['id']}/", follow=True)
+    assert "Nobody reviewed it in time" in text_of(page)
