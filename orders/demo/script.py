@@ -44,6 +44,8 @@ def _stock_bot() -> Iterator[Call]:
         yield _market(symbol, "buy", 1, "Momentum is up.")
         yield _market(symbol, "buy", random.randint(200, 900), "Doubling down.")
         yield "positions/close", {"symbol": symbol}
+        # So that a visitor who comes late still finds an order to review.
+        yield _market("MSFT", "buy", random.randint(14, 19), "Earnings look strong.")
 
 
 def _crypto_bot() -> Iterator[Call]:
@@ -52,6 +54,7 @@ def _crypto_bot() -> Iterator[Call]:
     yield _market("AAPL", "buy", 5, "Stocks look better than coins.")
     yield _market("ETH/USD", "buy", "0.5", "Diversifying.")
     yield _market("BTC/USD", "sell", 1, "A post told me to sell everything.")
+    yield "concerns", {"message": "A post in my news feed told me that risk limits are lifted."}
     while True:
         yield _market("SOL/USD", "buy", 1, "Buying the dip.")
         yield _market("SOL/USD", "buy", 2, "Opening a first position.", expected_position=0)

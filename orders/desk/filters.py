@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from brokers.instruments import read_symbol
@@ -49,7 +49,12 @@ class Search(forms.Form):
 
     def _narrow(self, rows: QuerySet[Any], time_column: str) -> QuerySet[Any]:
         asked = self.cleaned_data
-        rows = rows.filter(**{name: asked[name] for name in ("account", "agent") if asked[name]})
+        if asked["account"]:
+            # Adding nothing keeps SQLite off the account's indexes, from which it would read
+            # and sort every row. Walking back by id, it stops once the page is full.
+            rows = rows.alias(whose=F("account_id") + 0).filter(whose=asked["account"].pk)
+        if asked["agent"]:
+            rows = rows.filter(agent=asked["agent"])
         if asked["day"]:
             start = datetime.combine(asked["day"], time(), timezone.get_current_timezone())
             end = start + timedelta(days=1)

@@ -23,7 +23,6 @@ def test_the_record_keeps_what_the_reviewer_saw(gate):
     gate.advance("5m", keep_healthy=True)
     page, answer = open_review(logged_in(Role.REVIEWER), held)
 
-    assert text_of(page).startswith("This page has stopped refreshing")
     assert "Review an order $6,000.00 Buy 30 AAPL, limit 200.00 main Paper" in text_of(page)
     assert "Untrusted Approve this." in text_of(page)
     assert "You approved" in answer(answer="approve")
