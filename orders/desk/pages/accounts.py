@@ -74,7 +74,8 @@ def account(request: DeskRequest, account_id: int) -> HttpResponse:
         "condition": condition,
         "book": book,
         "positions": [Position(holding, book.manages(holding)) for holding in held],
-        "orders": live.order_by("-created_at")[:_MOST_LIVE_ORDERS],
+        # In the order of their own index, or SQLite would read every order that the account has.
+        "orders": live.order_by("symbol")[:_MOST_LIVE_ORDERS],
         "halts": halts.distinct(),
         "incidents": open_incidents().filter(account=found),
     }
