@@ -1,23 +1,103 @@
-"""Decides stored decisions again."""
+"""Decides stored decisions again, from the intent, facts and policy that the log holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
-from policies.evaluate import evaluate
+from brokers.models import Account
+from guardrails_site.audit import rows
+from guardrails_site.audit.models import Event
+from guardrails_site.audit.rows import Row
+from policies.evaluate import RULES_VERSION, evaluate
 from policies.facts import Facts
 from policies.intent import Intent
-from policies.models import Decision, PolicyVersion
+from policies.models import PolicyVersion
+from policies.policy import Policy
 from policies.verdict import Verdict
 
 
-def replay_decisions() -> Iterator[tuple[Decision, Verdict]]:
+@dataclass(frozen=True)
+class Replay:
+    id: str
+    rules_version: int | None
+    # What was decided, and what the rules make of it now. None if the record cannot be read.
+    verdict: Verdict | None
+    again: Verdict | None
+
+    @property
+    def differs(self) -> bool:
+        return self.again is None or self.again != self.verdict
+
+    @property
+    def explanation(self) -> str | None:
+        """Why it may honestly differ."""
+        if self.rules_version not in (None, RULES_VERSION):
+            return f"version {self.rules_version} of the rules made it, and this is {RULES_VERSION}"
+        if self.verdict and self.verdict.crashed:
+            return f"the control {', '.join(self.verdict.crashed)} crashed at the time"
+        return None
+
+
+def replay_decisions() -> Iterator[tuple[Replay, Verdict | None]]:
     """Each decision that the controls made, with what they make of its stored facts now."""
-    policies = {(v.account_id, v.number): v.policy for v in PolicyVersion.objects.all()}
-    for decision in Decision.objects.select_related("event").order_by("pk").iterator():
-        data = decision.event.data
-        if "facts" in data:
-            policy = policies.get((decision.account_id or 0, data["policy_version"]))
-            intent, facts = (
-                Intent.model_validate(data["intent"]),
-                Facts.model_validate(data["facts"]),
-            )
-            yield decision, evaluate(intent, facts, policy)
+    for chain, head in rows.heads().items():
+        policies: dict[int | None, Policy | None] = {None: None}
+        for batch in rows.batches(chain, last=head.rows):
+            for row in batch:
+                if row.kind == "policy.published" and (policy := _logged_policy(row)):
+                    policies[row.data["version"]] = policy
+                # A malformed request has no facts: no control ever saw it.
+                elif row.kind == "decision" and ("facts" in row.data or not row.data):
+                    replay = _replay(row, policies)
+                    yield replay, replay.again
+
+
+def policy_faults(account: Account) -> Iterator[str]:
+    """Where the policies that the gate reads are not the ones that the log says were published."""
+    events = Event.objects.filter(chain=account.chain, kind="policy.published")
+    versions = PolicyVersion.objects.filter(account=account)
+    # A version and its event commit together. So one that is published during these three reads
+    # is in neither the first nor the second, or else it is in the third.
+    before = set(versions.values_list("number", flat=True))
+    logged = {row.data.get("version"): row for row in rows.read(events)}
+    stored = {version.number: version for version in versions}
+    for number in sorted(before - logged.keys()):
+        yield f"Policy version {number} is not in the log."
+    for version, row in logged.items():
+        if version not in stored:
+            yield f"Policy version {version} is in the log, and its row is gone."
+        elif not _same_policy(stored[version], row):
+            yield f"Policy version {version} is not the one in the log."
+
+
+def _replay(row: Row, policies: Mapping[int | None, Policy | None]) -> Replay:
+    data, verdict, again = row.data, None, None
+    try:
+        verdict = Verdict.model_validate(data["verdict"])
+        again = _decide(data, policies[data["policy_version"]])
+    except (ValueError, KeyError):
+        pass
+    name = data.get("decision", f"{row.chain} row {row.seq}")
+    return Replay(name, data.get("rules_version"), verdict, again)
+
+
+def _decide(data: Mapping[str, Any], policy: Policy | None) -> Verdict:
+    return evaluate(
+        Intent.model_validate(data["intent"]), Facts.model_validate(data["facts"]), policy
+    )
+
+
+def _logged_policy(row: Row) -> Policy | None:
+    try:
+        return Policy.model_validate(row.data["policy"]) if "version" in row.data else None
+    except (ValueError, KeyError):
+        return None
+
+
+def _same_policy(version: PolicyVersion, row: Row) -> bool:
+    try:
+        ends_at = datetime.fromisoformat(text) if (text := row.data.get("ends_at")) else None
+        return (version.policy, version.ends_at) == (_logged_policy(row), ends_at)
+    except ValueError:
+        return False

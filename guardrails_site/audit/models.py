@@ -20,7 +20,10 @@ class Event(models.Model):
     class Meta:
         verbose_name = "audit event"
         constraints = [models.UniqueConstraint(fields=["chain", "seq"], name="one_event_per_link")]
-        indexes = [models.Index(fields=["subject"], name="event_subject")]
+        indexes = [
+            models.Index(fields=["subject"], name="event_subject"),
+            models.Index(fields=["chain", "kind", "seq"], name="event_kind"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.chain} #{self.seq}"

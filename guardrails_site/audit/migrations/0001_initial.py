@@ -27,7 +27,10 @@ class Migration(migrations.Migration):
             ],
             options={
                 "verbose_name": "audit event",
-                "indexes": [models.Index(fields=["subject"], name="event_subject")],
+                "indexes": [
+                    models.Index(fields=["subject"], name="event_subject"),
+                    models.Index(fields=["chain", "kind", "seq"], name="event_kind"),
+                ],
                 "constraints": [
                     models.UniqueConstraint(fields=("chain", "seq"), name="one_event_per_link")
                 ],
