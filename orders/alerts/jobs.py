@@ -5,9 +5,10 @@ from guardrails_site.celery import app
 from orders.alerts.delivery import deliver_alerts
 from orders.alerts.heartbeat import ALERTS_JOB, send_heartbeat
 from orders.alerts.job_runs import note_run
+from orders.alerts.services import load_apprise
 from orders.alerts.sweep import queue_alerts, report_late_alerts
 from orders.jobs.job import InstallationJob, Job
-from orders.models.alerts import Alert
+from orders.models.alerts import Alert, Destination
 
 _REMINDER_LASTS_SECONDS = 5
 
@@ -19,6 +20,8 @@ def deliver(*, destination_id: int) -> None:
 
 def send_alerts() -> None:
     """Each destination is served by a task of its own, so a slow one delays no other."""
+    if Destination.objects.exists():
+        load_apprise()
     report_late_alerts()
     queue_alerts()
     due = Alert.objects.filter(due_at__lte=clock.now())

@@ -7,6 +7,7 @@ written here are stored, shown or logged.
 import logging
 import re
 import urllib.request
+from functools import cache
 from http.client import HTTPException
 from typing import TYPE_CHECKING
 from urllib.error import HTTPError
@@ -41,6 +42,12 @@ def service_for(url: str) -> "NotifyBase":
     # `?optional=yes` would report a failure as a delivery.
     service.optional = False
     return service
+
+
+@cache
+def load_apprise() -> None:
+    """Ahead of the first alert, which would otherwise be a second or more late."""
+    service_for("json://localhost")
 
 
 def notify(url: str, *, title: str, body: str, critical: bool = False) -> str | None:

@@ -58,7 +58,8 @@ class PolicyForm(forms.Form):
                 for fault in error.errors():
                     self._add_fault(fault)
         if self.errors:
-            self.add_error(None, "Nothing was saved. Correct the settings marked below.")
+            marked = [str(self[name].label) for name in self.errors if name in self.fields]
+            self.add_error(None, f"Nothing was saved. Correct these below: {'; '.join(marked)}.")
         return self.cleaned_data
 
     def sections(self) -> list[Fieldset]:

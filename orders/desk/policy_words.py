@@ -4,12 +4,26 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from brokers.instruments import AssetClass
 from orders.desk import formats
-from policies.policy import ANY_SYMBOL, Policy
+from policies.policy import ANY_SYMBOL, FALLBACK, Policy
 from policies.settings import POLICY, SETTINGS, Kind, Setting
 from policies.tightening import differences
 
 _CHOICES = {"builtin": "Built in", "riskstate": "RiskState"}
+# Amounts of money that cannot be a percentage, and so look like any other number in the model.
+_PLAIN_MONEY = {
+    "health.dust",
+    "loss.trailing.amount",
+    "loss.trailing.lock_at",
+    "options.min_credit",
+    "assignment.roll_max_debit",
+    "prop.start_balance",
+    "prop.profit_target",
+    "prop.daily_loss",
+    "prop.soft_daily_loss",
+    "prop.flatten_distance",
+}
 
 
 @dataclass(frozen=True)
@@ -43,12 +57,13 @@ def value_words(setting: Setting, value: Any, currency: str) -> str:
     if value is True:
         return "On"
     if setting.parts:
-        parts = [part for part in setting.parts if part.key in value]
-        text = ", ".join(
-            f"{part.label.lower()}: {value_words(part, value[part.key], currency)}"
-            for part in parts
+        # Such as "5 opens, within 1m".
+        (name, figure), *rest = (
+            (part.label.lower(), value_words(part, value[part.key], currency))
+            for part in setting.parts
+            if part.key in value
         )
-        return text[:1].upper() + text[1:]
+        return ", ".join([f"{figure} {name}", *map(" ".join, rest)])
     if isinstance(value, dict):
         lines = (f"{k}: {v if isinstance(v, str) else ', '.join(v)}" for k, v in value.items())
         return "; ".join(lines) or "None"
@@ -58,7 +73,7 @@ def value_words(setting: Setting, value: Any, currency: str) -> str:
     if setting.choices:
         return choice_words(value)
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", str(value)):
-        is_money = setting.kind is Kind.MONEY
+        is_money = setting.kind is Kind.MONEY or setting.name in _PLAIN_MONEY
         return formats.money(value, currency) if is_money else formats.number(value)
     return str(value) or "None"
 
@@ -66,6 +81,7 @@ def value_words(setting: Setting, value: Any, currency: str) -> str:
 def policy_words(policy: Policy, currency: str) -> list[tuple[str, list[tuple[str, str]]]]:
     """By section, each setting that is on."""
     document, sections = policy.document(), []
+    idle = _idle_sections(policy)
     for section in POLICY.parts:
         values = [(part, part.value_in(document)) for part in section.parts or (section,)]
         rows = [
@@ -73,9 +89,22 @@ def policy_words(policy: Policy, currency: str) -> list[tuple[str, list[tuple[st
             for part, value in values
             if value or (value is not None and value != part.default)
         ]
-        if rows:
+        if rows and section.name not in idle:
             sections.append((section.label, rows))
     return sections
+
+
+def _idle_sections(policy: Policy) -> set[str]:
+    """Their defaults would read as protection that the account does not have."""
+    traded = policy.mandate.asset_classes
+    in_use = {
+        "options": AssetClass.OPTION in traded or policy.options != FALLBACK.options,
+        "assignment": AssetClass.OPTION in traded or policy.assignment != FALLBACK.assignment,
+        "regime": policy.regime.source,
+        "defi": AssetClass.CRYPTO in traded,
+        "discipline": policy.discipline != FALLBACK.discipline,
+    }
+    return {section for section, used in in_use.items() if not used}
 
 
 def changes_in_words(before: Policy, after: Policy, currency: str) -> list[Change]:

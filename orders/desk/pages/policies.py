@@ -33,7 +33,7 @@ def policy(request: DeskRequest, account_id: int) -> HttpResponse:
     context = {"title": "Policy", "account": account, "version": version}
     raised = []
     if version and version.ends_at and lasting:
-        raised = changes_in_words(lasting.policy, version.policy, account.currency)
+        raised = changes_in_words(version.policy, lasting.policy, account.currency)
     shown = {
         "waiting": waiting_drafts(account),
         "sections": policy_words(version.policy, account.currency) if version else [],
