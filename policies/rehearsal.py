@@ -64,7 +64,7 @@ def rehearse(account: Account, draft: Policy) -> Rehearsal:
     """Newest first. Each is judged alone: one that flips does not change the facts of the next."""
     recent = Decision.objects.filter(account=account).select_related("event").order_by("-at")
     decisions = [decision for decision in recent[:MOST_REPLAYED] if "facts" in decision.event.data]
-    numbers = {decision.policy_version for decision in decisions} - {None}
+    numbers = {each.policy_version for each in decisions if each.policy_version}
     policies: dict[int | None, Policy] = {
         version.number: version.policy
         for version in PolicyVersion.objects.filter(account=account, number__in=numbers)
