@@ -1,7 +1,7 @@
 """Quotes and bars, from Alpaca's data host."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, timedelta
 from decimal import Decimal
@@ -31,7 +31,7 @@ class MarketData:
     paper: bool
 
     def quotes(self, instruments: Sequence[Instrument]) -> dict[str, Quote]:
-        readers = {
+        readers: dict[AssetClass, Callable[[Sequence[str]], dict[str, Quote | None]]] = {
             AssetClass.STOCK: self._stocks,
             AssetClass.OPTION: self._options,
             AssetClass.CRYPTO: partial(self._latest, "/v1beta3/crypto/us/latest/quotes"),
