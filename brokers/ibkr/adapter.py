@@ -1,0 +1,218 @@
+"""Stocks, options and futures at Interactive Brokers, through the Client Portal Gateway."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import cached_property
+
+from pydantic import RootModel
+
+from brokers import budget
+from brokers.adapter import Adapter
+from brokers.errors import BrokerError, BrokerRefused, Cause, LoginExpired, before_sending
+from brokers.ibkr import blotter, market_data, shapes, tickets
+from brokers.ibkr.contracts import Contracts
+from brokers.ibkr.gateway import Gateway
+from brokers.ibkr.reports import Reports, status_of
+from brokers.instruments import AssetClass, Instrument
+from brokers.legs import whole_order_id
+from brokers.protocol import (
+    Activity,
+    Balances,
+    Bar,
+    BrokerOrder,
+    BrokerPosition,
+    Capabilities,
+    OrderRequest,
+    OrderType,
+    Status,
+    Terms,
+    TimeInForce,
+)
+from brokers.quotes import Quote
+from brokers.replies import every_page, readable
+from brokers.stand_in import is_stand_in
+from brokers.wire import on_the_grid
+from guardrails_site import clock
+
+_POSITIONS_IN_A_PAGE = 100
+_Sizes = RootModel[dict[int, Decimal]]
+
+
+class Ibkr(Adapter):
+    capabilities = Capabilities(
+        asset_classes=frozenset({AssetClass.STOCK, AssetClass.OPTION, AssetClass.FUTURE}),
+        times_in_force=frozenset({TimeInForce.DAY, TimeInForce.GTC, TimeInForce.IOC}),
+        spreads=True,
+        brackets=frozenset({AssetClass.FUTURE}),
+        amends=True,
+        option_chains=True,
+        daily_bars=True,
+    )
+
+    @cached_property
+    def gateway(self) -> Gateway:
+        return Gateway(self.credentials)
+
+    @cached_property
+    def contracts(self) -> Contracts:
+        return Contracts(self.gateway)
+
+    @cached_property
+    def reports(self) -> Reports:
+        return Reports(self.contracts)
+
+    def unsupported(self, terms: Terms) -> str | None:
+        if terms.wing and terms.order_type not in (OrderType.LIMIT, OrderType.MARKET):
+            return "a stop on a spread"
+        return super().unsupported(terms)
+
+    def login_expires_at(self) -> None:
+        """IBKR ends every login within a day, and does not say when.
+
+        Any guess would fall before the next open, and so block every open for good. When the
+        login does end, reconcile fails, which blocks opens and alerts a person.
+        """
+
+    def is_paper(self) -> bool:
+        return self.gateway.session().is_paper
+
+    def surface(self) -> str:
+        blotter.current_trades(self.gateway)
+        canary = self.gateway.settings.canary.upper()
+        self.gateway.get("/iserver/secdef/search", symbol=canary).parse(list[shapes.Match])
+        return "brokerage session, trades, contract search"
+
+    def balances(self) -> Balances:
+        self.require_mode(paper=self.is_paper())
+        summary = self.gateway.get(f"{self.gateway.portfolio()}/summary").parse(shapes.Summary)
+        cash, equity = summary.totalcashvalue, summary.netliquidation
+        if {cash.currency, equity.currency, self.account.currency} != {"USD"}:
+            raise BrokerRefused("The gate takes only an IBKR account whose base currency is USD.")
+        return Balances(cash=cash.amount, equity=equity.amount)
+
+    @readable()
+    def positions(self) -> list[BrokerPosition]:
+        path = f"{self.gateway.portfolio()}/positions"
+
+        def read(page: int | None) -> tuple[list[shapes.Position], int | None]:
+            rows = self.gateway.get(f"{path}/{page or 0}").parse(list[shapes.Position])
+            return rows, (page or 0) + 1 if len(rows) >= _POSITIONS_IN_A_PAGE else None
+
+        self.gateway.ask(f"{path}/invalidate")
+        rows = {row.conid: row for row in every_page(read) if row.position}
+        sizes = _Sizes({conid: row.position for conid, row in rows.items()})
+        if sizes != self.gateway.memory.recall("positions", _Sizes):
+            # Held against a list of orders from before the fill, they would look like drift.
+            blotter.outdate(self.gateway)
+            self.gateway.memory.keep("positions", sizes, timedelta(hours=1))
+        return [self._position(row) for row in rows.values()]
+
+    def activity(self, since: datetime) -> list[Activity]:
+        """The gateway has no account-wide record of it. An expiry or assignment shows as drift."""
+        return []
+
+    def instrument(self, symbol: str) -> Instrument | None:
+        known = self.contracts.find(symbol)
+        return known.instrument if known else None
+
+    def canary(self) -> Instrument | None:
+        return self.instrument(self.gateway.settings.canary.upper())
+
+    def quotes(self, instruments: Sequence[Instrument]) -> dict[str, Quote]:
+        found = [self.contracts.find(i.symbol) for i in instruments if not is_stand_in(i)]
+        return market_data.snapshots(self.gateway, [known for known in found if known])
+
+    def option_chain(self, underlying: str, first: date, last: date) -> list[Instrument]:
+        return self.contracts.chain(underlying, first, last)
+
+    def daily_bars(self, instrument: Instrument, since: date) -> list[Bar]:
+        conid = self.contracts.require(instrument).conid
+        return market_data.daily_closes(self.gateway, conid, since)
+
+    def place(self, request: OrderRequest) -> BrokerOrder:
+        with budget.urgently(request.closes):
+            with before_sending():
+                self.require_mode(paper=self.is_paper())
+                request = request.model_copy(update={"terms": on_the_grid(request.terms)})
+                body = {"orders": tickets.tickets(self.contracts, request)}
+            path, sent_at = f"/iserver/account/{self.gateway.account_id}/orders", clock.now()
+            confirm = tickets.confirmable(self.gateway, closes=request.closes)
+            taken = tickets.submit(self.gateway, path, body, confirm=confirm)
+
+            # The answer has no fills, so it cannot end an order.
+            status = status_of(taken.order_status, filled=Decimal(0))
+            placed = BrokerOrder(
+                id=taken.order_id or "",
+                wire_id=request.wire_id,
+                terms=request.terms,
+                status=status if status.live else Status.WORKING,
+                placed_at=sent_at,
+                changed_at=sent_at,
+            )
+            self.reports.remember(placed)
+            if status is not Status.WORKING:
+                with suppress(BrokerError):
+                    return self.reports.with_status(placed)
+            return placed
+
+    def cancel(self, order_id: str) -> None:
+        with budget.urgently():
+            with before_sending():
+                path = tickets.order_path(self.gateway, whole_order_id(order_id))
+                self.gateway.session()
+                params = tickets.automated(self.gateway) if self._may_be_future(order_id) else {}
+            try:
+                with self.gateway.dialogue():
+                    self.gateway.change("DELETE", path, params=params).parse(shapes.Cancelling)
+            except LoginExpired:
+                raise
+            except BrokerError:
+                report = self.order(order_id)
+                if report is None or report.status.live:
+                    raise
+
+    def amend(self, order_id: str, terms: Terms) -> BrokerOrder:
+        # What is amended is a position's stop or target.
+        with budget.urgently():
+            with before_sending():
+                self.require_mode(paper=self.is_paper())
+                path, before = tickets.order_path(self.gateway, order_id), self.order(order_id)
+                if before is None:
+                    raise BrokerRefused("IBKR does not show that order.", Cause.BAD_ORDER)
+                # IBKR takes the whole ticket again, so what is left out would be reset.
+                lasts = {"time_in_force": before.terms.time_in_force}
+                terms = on_the_grid(terms.model_copy(update=lasts))
+                after_hours = self.reports.works_after_hours(order_id)
+                body = tickets.ticket(self.contracts, terms, extended_hours=after_hours)
+            confirm = tickets.confirmable(self.gateway, closes=before.parent_id is not None)
+            try:
+                tickets.submit(self.gateway, path, body, confirm=confirm)
+            finally:
+                blotter.outdate(self.gateway)
+            amended = before.model_copy(update={"terms": terms, "changed_at": clock.now()})
+            self.reports.remember(amended)
+            return amended
+
+    def order(self, order_id: str) -> BrokerOrder | None:
+        return self.reports.one(order_id) if tickets.is_order_id(whole_order_id(order_id)) else None
+
+    def orders(self, since: datetime) -> list[BrokerOrder]:
+        return self.reports.since(since)
+
+    def _position(self, row: shapes.Position) -> BrokerPosition:
+        instrument, price = self.contracts.by_conid(row.conid).instrument, row.mkt_price
+        if is_stand_in(instrument) and row.mkt_value:
+            # A bond's price is a percentage.
+            price = round(row.mkt_value / row.position / instrument.multiplier, 10)
+        priced = price is not None and price > 0
+        return BrokerPosition(
+            instrument=instrument, size=row.position, price=price if priced else None
+        )
+
+    def _may_be_future(self, order_id: str) -> bool:
+        with suppress(BrokerError):
+            if known := self.reports.last_known(order_id):
+                return known.terms.instrument.asset_class is AssetClass.FUTURE
+        return True

@@ -1,0 +1,215 @@
+"""IBKR's replies. Ids, sizes and prices come as strings or as numbers, by endpoint."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
+from pydantic.alias_generators import to_camel
+
+from brokers.replies import MaybeNumber, Number, Wire
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+# A number that IBKR may have formatted for display.
+Shown = Annotated[
+    MaybeNumber,
+    BeforeValidator(lambda sent: sent.replace(",", "") if isinstance(sent, str) else sent),
+]
+
+
+def moment(milliseconds: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=milliseconds)
+
+
+class Camel(Wire, frozen=True, alias_generator=to_camel):
+    pass
+
+
+class AuthStatus(Wire, frozen=True):
+    authenticated: bool
+    connected: bool
+    competing: bool = False
+
+
+class Tickle(Wire, frozen=True):
+    status: AuthStatus = Field(validation_alias=AliasPath("iserver", "authStatus"))
+
+
+class Accounts(Camel, frozen=True):
+    accounts: list[str]
+    selected_account: str
+    is_paper: bool
+
+
+class Figure(Wire, frozen=True):
+    amount: Number
+    currency: str
+
+
+class Summary(Wire, frozen=True):
+    totalcashvalue: Figure
+    netliquidation: Figure
+
+
+class Position(Camel, frozen=True):
+    conid: int
+    position: Number
+    mkt_price: MaybeNumber = None
+    mkt_value: MaybeNumber = None
+
+
+class Listed(Camel, frozen=True):
+    conid: int
+    is_us: bool = Field(alias="isUS")
+
+
+class Company(Camel, frozen=True):
+    asset_class: str
+    contracts: list[Listed]
+
+
+class Future(Camel, frozen=True):
+    conid: int
+    expiration_date: int
+
+
+class Section(Camel, frozen=True):
+    sec_type: str
+    months: str | None = None
+
+
+class Match(Camel, frozen=True):
+    """A result of a search by symbol. One for bonds has none of these."""
+
+    conid: str | None = None
+    symbol: str | None = None
+    # The exchange that lists it.
+    description: str | None = None
+    sections: list[Section] | None = None
+
+
+class Strikes(Wire, frozen=True):
+    call: list[Number]
+    put: list[Number]
+
+
+class Option(Camel, frozen=True):
+    conid: int
+    maturity_date: str
+    right: str
+    strike: Number
+    trading_class: str
+    multiplier: Number
+
+
+class Details(Wire, frozen=True):
+    instrument_type: str
+    symbol: str
+    currency: str
+    exchange: str | None = None
+    valid_exchanges: str | None = None
+    local_symbol: str | None = None
+    trading_class: str | None = None
+    contract_month: str | None = None
+    multiplier: MaybeNumber = None
+
+
+class Increment(Camel, frozen=True):
+    lower_edge: Number
+    increment: Number
+
+
+class Rules(Camel, frozen=True):
+    increment: Number
+    increment_rules: list[Increment] | None = None
+    # 100 for a contract that is quoted in cents.
+    price_magnifier: MaybeNumber = None
+    order_types_outside: list[str] | None = None
+
+
+class Snapshot(Wire, frozen=True):
+    conid: int
+    updated: int | None = Field(default=None, alias="_updated")
+    last: str = Field(default="", alias="31")
+    bid: str = Field(default="", alias="84")
+    ask: str = Field(default="", alias="86")
+    bid_size: str = Field(default="", alias="88")
+    ask_size: str = Field(default="", alias="85")
+    delta: str = Field(default="", alias="7308")
+    availability: str = Field(default="", alias="6509")
+
+
+class PriceBar(Wire, frozen=True):
+    t: int
+    c: Number
+
+
+class History(Wire, frozen=True):
+    data: list[PriceBar]
+
+
+class Order(Camel, frozen=True):
+    order_id: str
+    acct: str
+    conid: int | None = None
+    conidex: str | None = None
+    order_ref: str | None = Field(default=None, alias="order_ref")
+    parent_id: str | None = None
+    status: str
+    side: str
+    order_type: str = ""
+    orig_order_type: str = ""
+    time_in_force: str = ""
+    outside_rth: bool | None = Field(default=None, alias="outsideRTH")
+    price: Shown = None
+    aux_price: Shown = None
+    stop_price: Shown = Field(default=None, alias="stop_price")
+    total_size: MaybeNumber = None
+    filled_quantity: Number
+    remaining_quantity: MaybeNumber = None
+    avg_price: Shown = None
+    last_event: int | None = Field(default=None, alias="lastExecutionTime_r")
+    reason: str | None = Field(default=None, alias="order_cancellation_by_system_reason")
+
+
+class Orders(Wire, frozen=True):
+    orders: list[Order]
+
+
+class OrderStatus(Wire, frozen=True):
+    order_status: str
+    # Recorded replies use the second names. One with neither is unreadable, not unfilled.
+    filled: Number = Field(validation_alias=AliasChoices("cum_fill", "filled_quantity"))
+    average_price: Shown = Field(
+        default=None, validation_alias=AliasChoices("average_price", "avg_fill_price")
+    )
+
+
+class Trade(Wire, frozen=True):
+    execution_id: str
+    account: str
+    order_id: str | None = None
+    order_ref: str | None = None
+    conid: int
+    sec_type: str
+    side: str
+    size: Number
+    price: Shown
+    commission: Shown = None
+    trade_time_r: int
+
+
+class Answer(Wire, frozen=True):
+    """One row of the answer to an order: it was taken, it failed, or there is a warning."""
+
+    order_id: str | None = None
+    order_status: str = ""
+    parent_order_id: str | None = None
+    text: str = ""
+    id: str | None = Field(default=None, pattern=r"^[A-Za-z0-9-]{1,100}$")
+    message: list[str] = []
+    message_ids: list[str] = Field(default=[], alias="messageIds")
+
+
+class Cancelling(Wire, frozen=True):
+    msg: str

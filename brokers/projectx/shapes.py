@@ -1,0 +1,137 @@
+"""ProjectX's replies. Each comes with HTTP 200, whether it is a success or not."""
+
+from enum import IntEnum
+
+from pydantic import AwareDatetime, Field
+from pydantic.alias_generators import to_camel
+
+from brokers.replies import Number, Wire
+
+
+class Kind(IntEnum):
+    """An order's type."""
+
+    LIMIT = 1
+    MARKET = 2
+    STOP_LIMIT = 3
+    STOP = 4
+    TRAILING_STOP = 5
+    JOIN_BID = 6
+    JOIN_ASK = 7
+
+
+class Camel(Wire, frozen=True, alias_generator=to_camel):
+    pass
+
+
+class Outcome(Camel, frozen=True):
+    success: bool
+    # Each endpoint numbers these in its own way.
+    error_code: int
+    error_message: str | None = None
+
+    def __str__(self) -> str:
+        return f"code {self.error_code}: {self.error_message or 'no reason given'}"
+
+
+class Login(Camel, frozen=True):
+    token: str = Field(min_length=1)
+
+
+class TradingAccount(Camel, frozen=True):
+    id: int
+    name: str
+    balance: Number
+    simulated: bool | None = None
+
+    @property
+    def practice(self) -> bool:
+        """An evaluation or a funded account is `simulated` too, and has something at stake."""
+        return self.name.upper().startswith("PRAC")
+
+
+class Accounts(Camel, frozen=True):
+    accounts: list[TradingAccount]
+
+
+class Contract(Camel, frozen=True):
+    id: str
+    name: str
+    tick_size: Number = Field(gt=0)
+    tick_value: Number = Field(gt=0)
+    active_contract: bool
+
+
+class Contracts(Camel, frozen=True):
+    contracts: list[Contract]
+
+
+class OneContract(Camel, frozen=True):
+    contract: Contract
+
+
+class Position(Camel, frozen=True):
+    contract_id: str
+    type: int
+    size: int = Field(ge=0)
+    average_price: Number
+
+    @property
+    def signed_size(self) -> int:
+        return self.size and self.size * {1: 1, 2: -1}[self.type]
+
+
+class Positions(Camel, frozen=True):
+    positions: list[Position]
+
+
+class PriceBar(Wire, frozen=True):
+    t: AwareDatetime
+    c: Number
+
+
+class Bars(Camel, frozen=True):
+    bars: list[PriceBar]
+
+
+class Order(Camel, frozen=True):
+    id: int
+    contract_id: str
+    creation_timestamp: AwareDatetime
+    update_timestamp: AwareDatetime | None = None
+    status: int
+    type: int
+    side: int
+    size: int
+    limit_price: Number | None = None
+    stop_price: Number | None = None
+    fill_volume: int | None
+    filled_price: Number | None = None
+    custom_tag: str | None = None
+    parent_order_id: int | None = None
+
+
+class Orders(Camel, frozen=True):
+    orders: list[Order]
+
+
+class OneOrder(Camel, frozen=True):
+    order: Order
+
+
+class Placed(Camel, frozen=True):
+    order_id: int
+
+
+class Trade(Camel, frozen=True):
+    id: int
+    order_id: int
+    price: Number
+    size: int = Field(gt=0)
+    fees: Number | None = None
+    commissions: Number | None = None
+    voided: bool
+
+
+class Trades(Camel, frozen=True):
+    trades: list[Trade]
