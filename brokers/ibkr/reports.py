@@ -89,7 +89,8 @@ class Reports:
         return self._listed(row, blotter, [])[0]
 
     def works_after_hours(self, order_id: str) -> bool:
-        row = _row(current_blotter(self.gateway), order_id)
+        blotter = last_blotter(self.gateway)
+        row = blotter and _row(blotter, order_id)
         return bool(row and row.outside_rth)
 
     def with_status(self, known: BrokerOrder) -> BrokerOrder:

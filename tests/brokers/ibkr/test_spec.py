@@ -20,7 +20,6 @@ from tests.brokers.harness import body_of, spec
 # In IBKR's written reference or in recorded replies, and missing from the file.
 UNLISTED = {
     "/iserver/account/orders": {"order_ref", "parentId"},
-    "/iserver/marketdata/snapshot": {"31", "84", "85", "86", "88", "6509", "conidEx"},
     "/iserver/secdef/info": {"tradingClass", "multiplier"},
 }
 
@@ -85,6 +84,11 @@ def test_every_exchange_fits_the_openapi_file(venue, openapi):
                 # The file requires a conid even of a spread, which must not have one.
                 ticket.setdefault("conid", 0)
             Draft202012Validator(schema).validate(sent)
+        if template == "/iserver/marketdata/snapshot":
+            # Its reply is keyed by the numbers of the fields, which the file lists only in prose.
+            for field in request.url.params["fields"].split(","):
+                assert f"`{field}` - " in str(query)
+            continue
         known = names_in(operation["responses"]["200"]) | UNLISTED.get(template, set())
         strange |= {(template, name) for name in names_in(body_of(response)) - known}
 
