@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from time import sleep
+from time import sleep as sleep
 
 from brokers.errors import Throttled
 from brokers.models import Account, RequestWindow
