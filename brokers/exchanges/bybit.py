@@ -1,0 +1,246 @@
+"""Bybit's unified trading account."""
+
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from brokers.exchanges import bybit_shapes as shapes
+from brokers.exchanges.exchange import Coin, Contracts, Exchange, OrderRow, milliseconds
+from brokers.exchanges.markets import Market
+from brokers.listings import usable_quote
+from brokers.protocol import Activity, ActivityKind, OrderRequest, Side, Status
+from brokers.quotes import Quote
+from brokers.replies import every_page, parse, readable
+from guardrails_site import clock
+from guardrails_site.amounts import ZERO, plain
+
+Row = TypeVar("Row")
+
+_STATUSES = {
+    "Created": Status.WORKING,
+    "New": Status.WORKING,
+    "Untriggered": Status.WORKING,
+    "Triggered": Status.WORKING,
+    "PartiallyFilled": Status.PARTIALLY_FILLED,
+    "Filled": Status.FILLED,
+    "Cancelled": Status.CANCELED,
+    "PartiallyFilledCanceled": Status.CANCELED,
+    "Deactivated": Status.CANCELED,
+    "Rejected": Status.REJECTED,
+}
+_ACTIVITY = {
+    "TRANSFER_IN": ActivityKind.TRANSFER,
+    "TRANSFER_OUT": ActivityKind.TRANSFER,
+    "SETTLEMENT": ActivityKind.INCOME,
+    "INTEREST": ActivityKind.FEE,
+}
+_SETTLE_COINS = ("USDT", "USDC")
+_LONGEST_SPAN = timedelta(days=7)
+
+
+class Bybit(Exchange):
+    # No such order, for perpetuals and for spot; and "leverage not modified".
+    harmless_codes = frozenset({"110001", "170213", "110043"})
+    throttled_codes = frozenset({"10006", "10018"})
+    doubtful_codes = frozenset({"110072", "170141", "170146"})
+
+    def prepare(self, client: Any) -> None:
+        client.options["fetchMarkets"]["types"] = ["spot", "linear"]
+        if self.account.paper:
+            # Unlike the testnet, demo trading follows real prices.
+            client.enable_demo_trading(True)
+
+    def goes_to_demo(self, host: str, headers: Mapping[str, str]) -> bool:
+        return host == "api-demo.bybit.com"
+
+    def verdict(self, body: Any) -> tuple[str, str]:
+        return str(body["retCode"]), str(body["retMsg"])
+
+    def allowance(self, path: str) -> tuple[int, int]:
+        return (10, 1) if path.endswith(("/create", "/cancel", "/set-leverage")) else (20, 1)
+
+    @readable()
+    def coins(self) -> list[Coin]:
+        endpoint = self.client.privateGetV5AccountWalletBalance
+        [wallet] = self._page(shapes.Wallet, endpoint, accountType="UNIFIED").result.rows
+        return [
+            Coin(
+                self.coin_named(row.coin),
+                balance=row.walletBalance - (row.spotBorrow or ZERO),
+                equity=row.equity,
+                worth_usd=row.usdValue,
+            )
+            for row in wallet.coin
+        ]
+
+    def contracts(self) -> list[Contracts]:
+        found = []
+        for scope in self._derivative_scopes():
+            for row in self._list(shapes.Position, self.client.privateGetV5PositionList, **scope):
+                size = -row.size if row.side == "Sell" else row.size
+                oddity = "in hedge mode" if row.positionIdx else ""
+                found.append(Contracts(row.symbol, size, row.markPrice, oddity))
+        return found
+
+    def other_live_orders(self) -> list[str]:
+        return [
+            row.symbol
+            for scope in self._derivative_scopes()
+            if scope not in self._traded_scopes()
+            for row in self._list(shapes.Order, self.client.privateGetV5OrderRealtime, **scope)
+        ]
+
+    def orders(self, since: datetime) -> list[OrderRow]:
+        history = self.client.privateGetV5OrderHistory
+        realtime = self.client.privateGetV5OrderRealtime
+        found: list[OrderRow] = []
+        for scope in self._traded_scopes():
+            # Live ones first, so that one which ends meanwhile is in a later read.
+            live = self._list(shapes.Order, realtime, **scope)
+            older = [
+                row
+                for span in _spans(since)
+                for row in self._list(shapes.Order, history, **scope, **span)
+            ]
+            # The history lags, so the newest endings are only here.
+            ended = self._page(shapes.Order, realtime, **scope, openOnly=1, limit=50).result.rows
+            rows = [*older, *live, *(row for row in ended if row.updatedTime >= since)]
+            found += [self._row(row, scope["category"]) for row in rows]
+        return found
+
+    def order(self, order_id: str) -> OrderRow | None:
+        # A restart at Bybit empties the first of ended orders.
+        endpoints = (self.client.privateGetV5OrderRealtime, self.client.privateGetV5OrderHistory)
+        for endpoint in endpoints:
+            if found := self._look_up(order_id, endpoint):
+                return self._row(*found)
+        return None
+
+    def activity(self, since: datetime) -> list[Activity]:
+        endpoint = self.client.privateGetV5AccountTransactionLog
+        return [
+            Activity(
+                id=row.id,
+                kind=kind,
+                # A USDC settlement's change also holds the session's profit.
+                amount=(row.funding or ZERO) if name == "SETTLEMENT" else row.change,
+                at=row.transactionTime,
+            )
+            for name, kind in _ACTIVITY.items()
+            for span in _spans(since)
+            for row in self._list(
+                shapes.Transaction, endpoint, currency=self.account.currency, type=name, **span
+            )
+        ]
+
+    def tickers(self, *, spot: bool, only: str | None) -> dict[str, Quote | None]:
+        query = {"category": "spot" if spot else "linear"} | ({"symbol": only} if only else {})
+        reply = self._page(shapes.Ticker, self.client.publicGetV5MarketTickers, **query)
+        return {
+            row.symbol: usable_quote(
+                row.bid1Price,
+                row.ask1Price,
+                reply.time,
+                bid_size=row.bid1Size,
+                ask_size=row.ask1Size,
+            )
+            for row in reply.result.rows
+        }
+
+    def set_leverage(self, market: Market, leverage: Decimal) -> None:
+        self.call(self.client.set_leverage, plain(leverage), market.instrument.symbol)
+
+    def extras(self, request: OrderRequest) -> dict[str, Any]:
+        terms = request.terms
+        # With these, Bybit refuses an order in hedge mode and never borrows for one.
+        extras: dict[str, Any] = {"positionIdx" if terms.instrument.margined else "isLeverage": 0}
+        if terms.stop_price:
+            extras["triggerPrice"] = plain(terms.stop_price)
+            if terms.instrument.margined:
+                extras["triggerDirection"] = "ascending" if terms.side is Side.BUY else "descending"
+        return extras
+
+    @readable()
+    def send(self, body: dict[str, Any]) -> str:
+        reply = self.call(self.client.privatePostV5OrderCreate, body)
+        return parse(shapes.Taken, reply["result"]).orderId
+
+    def cancel(self, order_id: str) -> None:
+        if not (found := self._look_up(order_id, self.client.privateGetV5OrderRealtime)):
+            return
+        row, category = found
+        body = {"category": category, "symbol": row.symbol, "orderId": order_id}
+        if category == "spot" and row.orderStatus == "Untriggered":
+            # Without it, Bybit says that there is no such order.
+            body["orderFilter"] = "StopOrder" if row.stopOrderType == "Stop" else row.stopOrderType
+        self.call(self.client.privatePostV5OrderCancel, body)
+
+    def _look_up(
+        self, order_id: str, endpoint: Callable[..., Any]
+    ) -> tuple[shapes.Order, str] | None:
+        # ccxt writes a query without escaping it, and an agent can report any id.
+        if not order_id.replace("-", "").isalnum() or not order_id.isascii():
+            return None
+        for scope in self._traded_scopes():
+            for row in self._page(shapes.Order, endpoint, **scope, orderId=order_id).result.rows:
+                if row.orderId == order_id:
+                    return row, scope["category"]
+        return None
+
+    def _derivative_scopes(self) -> list[dict[str, str]]:
+        linear = [{"category": "linear", "settleCoin": coin} for coin in _SETTLE_COINS]
+        return [*linear, {"category": "inverse"}, {"category": "option"}]
+
+    def _traded_scopes(self) -> list[dict[str, str]]:
+        linear = {"category": "linear", "settleCoin": self.account.currency}
+        return [{"category": "spot"}, *([linear] if linear in self._derivative_scopes() else [])]
+
+    def _page(
+        self, shape: type[Row], endpoint: Callable[..., Any], **query: Any
+    ) -> shapes.Listed[Row]:
+        return parse(shapes.Listed[shape], self.call(endpoint, query))  # type: ignore[valid-type]
+
+    def _list(self, shape: type[Row], endpoint: Callable[..., Any], **query: Any) -> list[Row]:
+        def read(cursor: str | None) -> tuple[list[Row], str | None]:
+            more = {"cursor": cursor} if cursor else {}
+            page = self._page(shape, endpoint, **query, limit=50, **more).result
+            # The last page has a cursor too.
+            return page.rows, page.nextPageCursor if page.rows else None
+
+        return every_page(read)
+
+    def _row(self, order: shapes.Order, category: str) -> OrderRow:
+        at_market, status = order.orderType == "Market", _STATUSES.get(order.orderStatus)
+        in_money = at_market and order.marketUnit == "quoteCoin"
+        # A market order's price is only Bybit's own collar.
+        limit, stop = None if at_market else order.price, order.triggerPrice
+        if "TakeProfit" in order.stopOrderType:
+            limit, stop = limit or stop, None
+        return OrderRow(
+            id=order.orderId,
+            wire_id=order.orderLinkId,
+            market_id=order.symbol,
+            spot=category == "spot",
+            side=Side(order.side.lower()),
+            size=None if in_money else order.qty,
+            limit_price=limit,
+            stop_price=stop,
+            status=status or Status.UNKNOWN,
+            filled_size=order.cumExecQty,
+            filled_cost=order.cumExecValue or ZERO,
+            fees={self.coin_named(coin): fee for coin, fee in (order.cumFeeDetail or {}).items()},
+            placed_at=order.createdTime,
+            changed_at=order.updatedTime,
+            note=order.rejectReason if status is Status.REJECTED else "",
+        )
+
+
+def _spans(since: datetime) -> Iterator[dict[str, int]]:
+    """Asked for more than a week, Bybit would leave out the newest rows."""
+    # Its clock may be ahead of ours.
+    end = clock.now() + timedelta(minutes=1)
+    while since < end:
+        until = min(since + _LONGEST_SPAN, end)
+        yield {"startTime": milliseconds(since), "endTime": milliseconds(until) - 1}
+        since = until

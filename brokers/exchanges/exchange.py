@@ -1,0 +1,166 @@
+"""What the adapter needs of one exchange.
+
+Lists are read through ccxt's raw endpoints, because its unified calls return a single page and
+fill in what a reply leaves out.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, PlainValidator
+
+from brokers.exchanges.connection import Connection
+from brokers.exchanges.markets import Market, Markets
+from brokers.protocol import Activity, BrokerOrder, OrderRequest, OrderType, Side, Status, Terms
+from brokers.quotes import Quote
+from brokers.replies import MaybeNumber
+from guardrails_site.amounts import ZERO, plain
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def milliseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MILLISECOND
+
+
+def moment_of(sent: Any) -> datetime:
+    return _EPOCH + int(sent) * _MILLISECOND
+
+
+Moment = Annotated[datetime, PlainValidator(moment_of)]
+# An exchange writes "" or 0 for a price that an order does not have.
+Price = Annotated[MaybeNumber, AfterValidator(lambda price: price or None)]
+
+
+@dataclass(frozen=True)
+class Coin:
+    name: str
+    # With what open orders hold, less what is borrowed.
+    balance: Decimal
+    # With the open profit of the perpetuals that settle in it.
+    equity: Decimal
+    worth_usd: Decimal | None
+
+
+@dataclass(frozen=True)
+class Contracts:
+    """A position in something other than a coin."""
+
+    market_id: str
+    size: Decimal
+    price: Decimal | None
+    # Why it cannot be followed, if the exchange's row shows a reason.
+    oddity: str = ""
+
+
+@dataclass(frozen=True)
+class OrderRow:
+    id: str
+    wire_id: str
+    market_id: str
+    spot: bool
+    side: Side
+    # None if the order names an amount of money, or a share of a position.
+    size: Decimal | None
+    limit_price: Decimal | None
+    stop_price: Decimal | None
+    status: Status
+    filled_size: Decimal
+    filled_cost: Decimal
+    # By coin. A rebate is negative.
+    fees: dict[str, Decimal]
+    placed_at: datetime
+    changed_at: datetime
+    note: str = ""
+
+    @property
+    def order_type(self) -> OrderType:
+        if self.stop_price:
+            return OrderType.STOP_LIMIT if self.limit_price else OrderType.STOP
+        return OrderType.LIMIT if self.limit_price else OrderType.MARKET
+
+
+class Exchange(Connection):
+    @cached_property
+    def markets(self) -> Markets:
+        return Markets(self)
+
+    @abstractmethod
+    def coins(self) -> list[Coin]: ...
+
+    @abstractmethod
+    def contracts(self) -> list[Contracts]:
+        """Every position in a derivative or on margin, of whatever kind."""
+
+    @abstractmethod
+    def other_live_orders(self) -> list[str]:
+        """Names each live order of a kind that `orders` does not list."""
+
+    @abstractmethod
+    def orders(self, since: datetime) -> list[OrderRow]:
+        """An order may be listed twice. The later row is the newer."""
+
+    @abstractmethod
+    def order(self, order_id: str) -> OrderRow | None: ...
+
+    @abstractmethod
+    def activity(self, since: datetime) -> list[Activity]:
+        """In the account's currency only."""
+
+    @abstractmethod
+    def tickers(self, *, spot: bool, only: str | None) -> dict[str, Quote | None]:
+        """By market id: one market's, or those of all of that kind."""
+
+    @abstractmethod
+    def set_leverage(self, market: Market, leverage: Decimal) -> None: ...
+
+    @abstractmethod
+    def extras(self, request: OrderRequest) -> dict[str, Any]:
+        """The parameters that this exchange needs beyond ccxt's common ones."""
+
+    @abstractmethod
+    def send(self, body: dict[str, Any]) -> str:
+        """Place what ccxt's `create_order_request` built, and return its id."""
+
+    @abstractmethod
+    def cancel(self, order_id: str) -> None: ...
+
+    def coin_named(self, sent: str) -> str:
+        """ccxt renames a few coins, in symbols too."""
+        return str(self.client.safe_currency_code(sent))
+
+    def report(self, row: OrderRow) -> BrokerOrder | None:
+        """None if it cannot be put in the gate's terms."""
+        market = self.markets.with_id(row.market_id, spot=row.spot)
+        size = row.size or row.filled_size
+        if market is None or market.instrument.currency != self.account.currency or not size:
+            return None
+        instrument, fees = market.instrument, dict(row.fees)
+        in_kind = fees.pop(instrument.underlying, ZERO) if row.side is Side.BUY else ZERO
+        in_cash = fees.pop(self.account.currency, ZERO)
+        unbooked = [f"Its fee was {plain(fee)} {coin}." for coin, fee in fees.items() if fee]
+        return BrokerOrder(
+            id=row.id,
+            wire_id=row.wire_id or None,
+            terms=Terms(
+                instrument=instrument,
+                side=row.side,
+                size=size,
+                order_type=row.order_type,
+                limit_price=row.limit_price,
+                stop_price=row.stop_price,
+            ),
+            status=row.status,
+            filled_size=row.filled_size,
+            filled_cost=row.filled_cost,
+            fees=in_cash,
+            fees_in_kind=in_kind,
+            placed_at=row.placed_at,
+            changed_at=row.changed_at,
+            note=" ".join([row.note, *unbooked]).strip(),
+        )

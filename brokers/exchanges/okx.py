@@ -1,0 +1,125 @@
+"""OKX's trading account, in spot or futures mode."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from brokers.errors import BrokerRefused
+from brokers.exchanges import okx_shapes as shapes
+from brokers.exchanges.exchange import Coin, Contracts, Exchange, OrderRow, milliseconds
+from brokers.exchanges.markets import Market
+from brokers.exchanges.okx_orders import Orders, is_recent, read_all, read_page
+from brokers.listings import usable_quote
+from brokers.protocol import Activity, ActivityKind, OrderRequest
+from brokers.quotes import Quote
+from brokers.replies import readable
+from guardrails_site.amounts import ZERO, plain
+
+_BILLS = {"1": ActivityKind.TRANSFER, "7": ActivityKind.FEE, "8": ActivityKind.INCOME}
+_IN_TWO_SECONDS = {"config": 5, "bills": 5, "bills-archive": 5, "balance": 10, "positions": 10}
+
+
+class Okx(Exchange):
+    # No such order; and a cancel of one that has ended or is being cancelled.
+    harmless_codes = frozenset({"51603", "51400", "51401", "51402", "51410"})
+    throttled_codes = frozenset({"50011", "50061"})
+    doubtful_codes = frozenset({"51016", "51065", "51149"})
+    wrong_mode_codes = frozenset({"50101"})
+
+    @cached_property
+    def _orders(self) -> Orders:
+        return Orders(self)
+
+    def prepare(self, client: Any) -> None:
+        client.password = self.credentials["passphrase"]
+        wanted = client.options["fetchMarkets"]
+        wanted["types"] = [kind for kind in wanted["types"] if kind in ("spot", "swap")]
+        if self.account.paper:
+            client.set_sandbox_mode(True)
+
+    def goes_to_demo(self, host: str, headers: Mapping[str, str]) -> bool:
+        return headers.get("x-simulated-trading") == "1"
+
+    def verdict(self, body: Any) -> tuple[str, str]:
+        # What became of an order is in its own row, under a code that says only "failed".
+        for row in body.get("data") or []:
+            if isinstance(row, dict) and row.get("sCode", "0") != "0":
+                return str(row["sCode"]), str(row["sMsg"])
+        return str(body["code"]), str(body["msg"])
+
+    def allowance(self, path: str) -> tuple[int, int]:
+        return _IN_TWO_SECONDS.get(path.rpartition("/")[2], 20), 2
+
+    @readable()
+    def coins(self) -> list[Coin]:
+        [wallet] = read_page(self, shapes.Wallet, self.client.privateGetAccountBalance)
+        return [Coin(self.coin_named(c.ccy), c.cashBal, c.eq, c.eqUsd) for c in wallet.details]
+
+    @readable()
+    def contracts(self) -> list[Contracts]:
+        [config] = read_page(self, shapes.Config, self.client.privateGetAccountConfig)
+        if config.acctLv not in ("1", "2"):
+            raise BrokerRefused("Set the OKX account to spot mode or futures mode.")
+        if config.acctLv == "2" and config.posMode != "net_mode":
+            raise BrokerRefused("Set the OKX account to one-way mode. It is in hedge mode.")
+        return [
+            Contracts(row.instId, row.pos or ZERO, row.markPx, _oddity(row))
+            for row in read_page(self, shapes.Position, self.client.privateGetAccountPositions)
+        ]
+
+    def other_live_orders(self) -> list[str]:
+        return self._orders.other_algos()
+
+    def orders(self, since: datetime) -> list[OrderRow]:
+        return self._orders.since(since)
+
+    def order(self, order_id: str) -> OrderRow | None:
+        return self._orders.find(order_id)
+
+    def activity(self, since: datetime) -> list[Activity]:
+        client, query = self.client, {"ccy": self.account.currency, "begin": milliseconds(since)}
+        recent, archive = client.privateGetAccountBills, client.privateGetAccountBillsArchive
+        endpoint = recent if is_recent(since) else archive
+        return [
+            Activity(id=bill.billId, kind=kind, amount=bill.balChg, at=bill.ts)
+            for number, kind in _BILLS.items()
+            for bill in read_all(self, shapes.Bill, endpoint, "billId", type=number, **query)
+        ]
+
+    def tickers(self, *, spot: bool, only: str | None) -> dict[str, Quote | None]:
+        client, kind = self.client, "SPOT" if spot else "SWAP"
+        if only:
+            rows = read_page(self, shapes.Ticker, client.publicGetMarketTicker, instId=only)
+        else:
+            rows = read_page(self, shapes.Ticker, client.publicGetMarketTickers, instType=kind)
+        return {
+            t.instId: usable_quote(t.bidPx, t.askPx, t.ts, bid_size=t.bidSz, ask_size=t.askSz)
+            for t in rows
+        }
+
+    def set_leverage(self, market: Market, leverage: Decimal) -> None:
+        body = {"instId": market.id, "lever": plain(leverage), "mgnMode": "cross"}
+        self.call(self.client.privatePostAccountSetLeverage, body)
+
+    def extras(self, request: OrderRequest) -> dict[str, Any]:
+        terms = request.terms
+        # Left to itself, ccxt sends a spot stop as a margin order.
+        extras = {"tdMode": "cross" if terms.instrument.margined else "cash"}
+        if terms.stop_price:
+            extras |= {"stopLossPrice": plain(terms.stop_price), "algoClOrdId": request.wire_id}
+        return extras
+
+    def send(self, body: dict[str, Any]) -> str:
+        return self._orders.send(body)
+
+    def cancel(self, order_id: str) -> None:
+        self._orders.cancel(order_id)
+
+
+def _oddity(position: shapes.Position) -> str:
+    if position.posSide != "net":
+        return "in hedge mode"
+    # Our orders are cross-margined, and would not close it.
+    return "" if position.mgnMode == "cross" else "on isolated margin"

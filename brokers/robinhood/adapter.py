@@ -1,0 +1,276 @@
+"""Stocks and options in a Robinhood Agentic account, through Robinhood's MCP server."""
+
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from functools import cached_property
+from typing import Any
+
+from brokers import listings
+from brokers.adapter import Adapter
+from brokers.budget import urgently
+from brokers.calendars import NEW_YORK
+from brokers.errors import BrokerError, BrokerRefused, BrokerUnavailable, Cause, before_sending
+from brokers.instruments import AssetClass, Instrument
+from brokers.protocol import (
+    Activity,
+    Balances,
+    BrokerOrder,
+    BrokerPosition,
+    Capabilities,
+    CompanyDates,
+    OrderRequest,
+    OrderType,
+    Side,
+    Status,
+    Terms,
+    TimeInForce,
+)
+from brokers.quotes import Quote
+from brokers.replies import parse, readable
+from brokers.robinhood import orders, shapes
+from brokers.robinhood.account import agentic_account, obstacle_to_spreads, probe_surface
+from brokers.robinhood.market import Market
+from brokers.robinhood.tools import Tools
+from brokers.robinhood.venue import RobinhoodSettings
+from brokers.wire import on_the_grid
+from guardrails_site import clock
+from guardrails_site.values import printable
+
+# A place begins no call after this, so that it ends within the 30 s that the gate allows.
+PLACING_SECONDS = 12
+DUST_USD = 10
+_ORDER_SHAPES = {"equity": shapes.StockOrder, "option": shapes.OptionOrder}
+# Robinhood filters by one state at a time. An order leaves the other live ones within moments.
+_LASTING_STATES = ("queued", "confirmed", "partially_filled")
+
+
+class Robinhood(Adapter):
+    # The live orders that `orders` last had to leave out. None until it has been called.
+    _left_out: list[str] | None = None
+
+    @cached_property
+    def capabilities(self) -> Capabilities:  # type: ignore[override]
+        spreads = False
+        # Faulty settings fail every call, with a message.
+        with suppress(BrokerRefused):
+            spreads = RobinhoodSettings.of(self.account).spreads
+        return Capabilities(
+            asset_classes=frozenset({AssetClass.STOCK, AssetClass.OPTION}),
+            times_in_force=frozenset({TimeInForce.DAY, TimeInForce.GTC}),
+            spreads=spreads,
+            option_chains=True,
+            company_dates=True,
+            echoes_wire_id=False,
+        )
+
+    @cached_property
+    def tools(self) -> Tools:
+        return Tools(self.credentials)
+
+    @cached_property
+    def market(self) -> Market:
+        return Market(self.tools)
+
+    def wire_id(self, order_id: str) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, order_id))
+
+    def unsupported(self, terms: Terms) -> str | None:
+        if missing := super().unsupported(terms):
+            return missing
+        if terms.wing and terms.order_type is not OrderType.LIMIT:
+            return "a spread that is not a limit order"
+        if terms.instrument.contract and terms.limit_price is None:
+            if terms.time_in_force is TimeInForce.GTC:
+                return f"a good-till-cancelled {terms.order_type} order for an option"
+            if terms.order_type is OrderType.STOP and terms.side is Side.BUY:
+                return "a stop order that buys an option; use a stop_limit"
+        return None
+
+    def is_paper(self) -> bool:
+        return False
+
+    def surface(self) -> str:
+        with self.tools.together():
+            return probe_surface(self.tools)
+
+    def balances(self) -> Balances:
+        with self.tools.together():
+            portfolio = self.tools.read("get_portfolio", shapes.Portfolio, **self._whose())
+        for name, value in portfolio:
+            if name not in ("total_value", "cash") and abs(value or 0) >= DUST_USD:
+                raise _cannot_follow(f"holdings in {name.removesuffix('_value').replace('_', ' ')}")
+        return Balances(cash=portfolio.cash, equity=portfolio.total_value)
+
+    def positions(self) -> list[BrokerPosition]:
+        """Fails while there is an order that `orders` leaves out, so that opens stop."""
+        with self.tools.together():
+            read, whose = self.tools.read_all, self._whose()
+            stocks = read("get_equity_positions", "positions", shapes.StockPosition, **whose)
+            options = read(
+                "get_option_positions", "positions", shapes.OptionPosition, nonzero=True, **whose
+            )
+            if boxed := [row.symbol for row in stocks if row.type == "boxed"]:
+                raise _cannot_follow(f"both a long and a short position in {boxed[0]}")
+            if self._left_out is None:
+                self.orders(clock.now())
+            if self._left_out:
+                raise _cannot_follow(self._left_out[0])
+
+            named = self.market.options_with(row.option_id for row in options if row.quantity)
+            held: list[tuple[Instrument, shapes.StockPosition | shapes.OptionPosition]] = [
+                *((listings.stock(row.symbol), row) for row in stocks if row.quantity),
+                *((named[row.option_id], row) for row in options if row.quantity),
+            ]
+            return [
+                BrokerPosition(
+                    instrument=instrument,
+                    size=-abs(row.quantity) if row.type == "short" else row.quantity,
+                )
+                for instrument, row in held
+            ]
+
+    def activity(self, since: datetime) -> list[Activity]:
+        # Robinhood has no tool for it.
+        return []
+
+    def instrument(self, symbol: str) -> Instrument | None:
+        with self.tools.together():
+            return self.market.instrument(symbol)
+
+    def canary(self) -> Instrument | None:
+        return self.instrument("SPY")
+
+    def quotes(self, instruments: Sequence[Instrument]) -> dict[str, Quote]:
+        with self.tools.together():
+            return self.market.quotes(instruments)
+
+    def option_chain(self, underlying: str, first: date, last: date) -> list[Instrument]:
+        with self.tools.together():
+            return self.market.chain(underlying, first, last)
+
+    def company_dates(self, symbol: str) -> CompanyDates:
+        with self.tools.together():
+            return self.market.company_dates(symbol, clock.now().astimezone(NEW_YORK).date())
+
+    def place(self, request: OrderRequest) -> BrokerOrder:
+        kind = "option" if request.terms.instrument.contract else "equity"
+        with urgently(request.closes), self.tools.together(PLACING_SECONDS):
+            with before_sending():
+                arguments = self._whose() | self._arguments(request)
+            sent_at = clock.now()
+            reply = self.tools.change(f"place_{kind}_order", **arguments)
+            if reply.get("approval") and not reply.get("order"):
+                # Calling it rejected would free capacity that one tap in the app can still use.
+                raise BrokerUnavailable(
+                    "Robinhood is holding the order for approval in its app. Decline it there, "
+                    "and turn trade approvals off."
+                )
+            with suppress(BrokerError), readable():
+                if report := self._reports([parse(_ORDER_SHAPES[kind], reply["order"])])[0]:
+                    return report
+            # Robinhood does not echo our id, so its own is worth keeping even without the rest.
+            return BrokerOrder(
+                id=reply["order"]["id"],
+                terms=on_the_grid(request.terms),
+                status=Status.UNKNOWN,
+                placed_at=sent_at,
+                changed_at=sent_at,
+            )
+
+    def cancel(self, order_id: str) -> None:
+        with urgently(), self.tools.together():
+            found = self._find(order_id)
+            if found is None or not orders.status_of(found).live:
+                return
+            kind = "option" if isinstance(found, shapes.OptionOrder) else "equity"
+            try:
+                reply = self.tools.change(
+                    f"cancel_{kind}_order", order_id=order_id, **self._whose()
+                )
+                if not reply["accepted"]:
+                    raise BrokerRefused("Robinhood did not accept the cancel.")
+            except BrokerRefused:
+                # Its words do not say whether the order had just ended.
+                if (found := self._find(order_id)) and orders.status_of(found).live:
+                    raise
+
+    def order(self, order_id: str) -> BrokerOrder | None:
+        with self.tools.together():
+            found = self._find(order_id)
+            return self._reports([found])[0] if found else None
+
+    def orders(self, since: datetime) -> list[BrokerOrder]:
+        filters = [{"state": state} for state in _LASTING_STATES]
+        # Last, so that an order which moves between the other lists is still in this one.
+        filters.append({"created_at_gte": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"})
+        with self.tools.together():
+            rows = {
+                row.id: row
+                for kind in _ORDER_SHAPES
+                for wanted in filters
+                for row in self._list(kind, **wanted)
+            }
+            reports = self._reports(list(rows.values()))
+        self._left_out = [
+            _described(row)
+            for row, report in zip(rows.values(), reports, strict=True)
+            if report is None and orders.status_of(row).live
+        ]
+        return [report for report in reports if report]
+
+    def _arguments(self, request: OrderRequest) -> dict[str, Any]:
+        terms = on_the_grid(request.terms)
+        if terms.instrument.contract is None:
+            return orders.stock_arguments(request.model_copy(update={"terms": terms}))
+        opens_spread = terms.wing and not request.closes
+        if opens_spread and (obstacle := obstacle_to_spreads(self.tools, self.tools.schemas())):
+            raise BrokerRefused(f"This account cannot open a spread: {obstacle}.")
+        ids = []
+        for leg in filter(None, (terms.instrument, terms.wing)):
+            if (found := self.market.option_named(leg.symbol)) is None:
+                raise BrokerRefused(f"Robinhood does not list {leg.symbol}.", Cause.BAD_ORDER)
+            ids.append(found[0])
+        return orders.option_arguments(request.model_copy(update={"terms": terms}), ids)
+
+    def _list(self, kind: str, **filters: str) -> list[shapes.Order]:
+        shape: type[shapes.Order] = _ORDER_SHAPES[kind]
+        return self.tools.read_all(
+            f"get_{kind}_orders", "orders", shape, **self._whose(), **filters
+        )
+
+    def _find(self, order_id: str) -> shapes.Order | None:
+        try:
+            uuid.UUID(order_id)
+        except ValueError:
+            # An agent can report any id, and Robinhood would call this one a bad request.
+            return None
+        rows = (row for kind in _ORDER_SHAPES for row in self._list(kind, order_id=order_id))
+        return next((row for row in rows if row.id == order_id), None)
+
+    def _reports(self, rows: Sequence[Any]) -> list[BrokerOrder | None]:
+        legs = [leg for row in rows if isinstance(row, shapes.OptionOrder) for leg in row.legs]
+        options = self.market.options_with(leg.option_id for leg in legs if leg.option_id)
+        return [
+            orders.option_report(row, options)
+            if isinstance(row, shapes.OptionOrder)
+            else orders.stock_report(row)
+            for row in rows
+        ]
+
+    def _whose(self) -> dict[str, Any]:
+        return {"account_number": agentic_account(self.tools).account_number}
+
+
+def _described(row: shapes.Order) -> str:
+    if isinstance(row, shapes.OptionOrder):
+        return f"an order in {row.chain_symbol} options that is neither one leg nor a vertical"
+    return "an order for an amount of dollars"
+
+
+def _cannot_follow(what: str) -> BrokerRefused:
+    return BrokerRefused(
+        f"The Robinhood account has {printable(what, 100)}, which the gate cannot follow. "
+        "Close it, or move it to another account."
+    )

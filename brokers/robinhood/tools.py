@@ -1,0 +1,207 @@
+"""Calls Robinhood's tools: within the budget, an order only once, and each failure told apart."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import parse_qs, urlsplit
+
+import simplejson
+
+from brokers import budget, oauth
+from brokers.calls import WireCall, record_call, redact
+from brokers.credentials import Credentials
+from brokers.errors import (
+    BadRequest,
+    BrokerError,
+    BrokerRefused,
+    BrokerUnavailable,
+    Cause,
+    LoginExpired,
+    Throttled,
+    before_sending,
+)
+from brokers.replies import every_page, parse, read_json, readable
+from brokers.robinhood.venue import FLOW, VENUE, RobinhoodSettings
+
+if TYPE_CHECKING:
+    from brokers.robinhood.session import Session
+
+Shape = TypeVar("Shape")
+
+# Robinhood publishes no limit. Four calls a second is reported to hold.
+LIMITS = [budget.Limit("tool", requests=40, seconds=10, reserved=8, wait_seconds=10)]
+
+# A tool's error is free text. These words leave it open whether an order exists.
+_DOUBT = re.compile(
+    r"timed? ?out|deadline|duplicate|already (been )?(placed|exists|submitted|used)|ref_id"
+    r"|internal|unavailable|unexpected|upstream|gateway|connection|context cancel|\bEOF\b"
+    r"|(status|http|code|error)\W{0,3}5\d\d\b",
+    re.IGNORECASE,
+)
+_CAUSES = {
+    "buying power|insufficient funds|collateral": Cause.BUYING_POWER,
+    "enough (shares|contracts)|insufficient (shares|contracts)": Cause.QUANTITY_HELD,
+    "day trad|restricted|closing only|option level": Cause.RESTRICTED,
+    "market is closed|market hours": Cause.MARKET_CLOSED,
+}
+
+
+class Tools:
+    """Tools are known by their usual names. The settings may send them to others."""
+
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials, self.account = credentials, credentials.account
+        self.settings = RobinhoodSettings.of(self.account)
+        self._session: Session | None = None
+        self._depth = 0
+        self._deadline = float("inf")
+
+    def name_of(self, tool: str) -> str:
+        return self.settings.tool_names.get(tool, tool)
+
+    def token(self) -> str:
+        if obstacle := VENUE.obstacle(paper=self.account.paper):
+            raise BrokerRefused(obstacle)
+        return oauth.access_token(FLOW, self.credentials)
+
+    @contextmanager
+    def together(self, seconds: float = float("inf")) -> Iterator[None]:
+        """The calls inside share one session, and none is begun after `seconds`."""
+        before = self._deadline
+        self._deadline, self._depth = min(before, time.monotonic() + seconds), self._depth + 1
+        try:
+            with readable():
+                yield
+        finally:
+            self._deadline, self._depth = before, self._depth - 1
+            if not self._depth:
+                self._close()
+
+    def schemas(self) -> dict[str, dict[str, Any]]:
+        """What each tool that Robinhood offers this login takes, by its name there."""
+        listed = self._reading(lambda session: session.tools())
+        return {tool.name: tool.input_schema for tool in listed}
+
+    def read(self, tool: str, shape: type[Shape], **arguments: Any) -> Shape:
+        data = self._reading(lambda session: self._call(session, tool, arguments, changes=False))
+        return parse(shape, data)
+
+    def read_all(self, tool: str, key: str, shape: type[Shape], **arguments: Any) -> list[Shape]:
+        def read(cursor: str | None) -> tuple[list[Shape], str | None]:
+            page = self.read(tool, dict, **arguments, **({"cursor": cursor} if cursor else {}))
+            following = page.get("next") or ""
+            # It has been both a cursor and an address that holds one.
+            if "://" in following:
+                following = parse_qs(urlsplit(following).query)["cursor"][0]
+            # A list, and any of its members, may be null. Only a missing one is a fault.
+            return [parse(shape, row) for row in page[key] or [] if row is not None], following
+
+        with self.together():
+            return every_page(read)
+
+    def change(self, tool: str, **arguments: Any) -> Any:
+        """Place or cancel, once. BrokerRefused means that Robinhood surely did not act."""
+        with self.together():
+            with before_sending():
+                session = self._reading(lambda session: session)
+            from brokers.robinhood.session import NeverConnected
+
+            try:
+                with self._watched():
+                    return self._call(session, tool, arguments, changes=True)
+            except Throttled as error:
+                raise BrokerRefused(str(error), Cause.THROTTLED) from None
+            except NeverConnected as error:
+                raise BrokerRefused(f"{error} Nothing was sent.") from None
+            except LoginExpired:
+                self.credentials.discard_token()
+                raise
+
+    def _reading(self, work: "Callable[[Session], Shape]") -> Shape:
+        with self.together():
+            try:
+                with self._watched():
+                    return work(self._turn())
+            except LoginExpired:
+                if not self.credentials.discard_token():
+                    raise
+            with self._watched():
+                return work(self._turn())
+
+    def _turn(self) -> "Session":
+        """The session, once the budget allows another call."""
+        if self._session is None:
+            token = self.token()
+            # Only now, since the SDK is an extra.
+            from brokers.robinhood.session import Session
+
+            self._wait()
+            self._session = Session(token)
+        self._wait()
+        return self._session
+
+    def _wait(self) -> None:
+        try:
+            budget.spend(self.account, LIMITS)
+        except Throttled as error:
+            raise _OverBudget(str(error)) from None
+        if time.monotonic() > self._deadline:
+            raise BrokerUnavailable("Robinhood is answering too slowly.")
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokerError as error:
+            error.args = (redact(str(error), self.credentials.known_secrets(), most=300),)
+            if isinstance(error, Throttled) and not isinstance(error, _OverBudget):
+                budget.hold_off(self.account, LIMITS)
+            if isinstance(error, LoginExpired):
+                self._close()
+            raise
+
+    def _call(
+        self, session: "Session", tool: str, arguments: dict[str, Any], *, changes: bool
+    ) -> Any:
+        name, received = self.name_of(tool), ""
+        try:
+            result = session.call(name, arguments)
+            received = "".join(part.text for part in result.content if part.type == "text")
+            if result.is_error:
+                raise _failure(received, changes=changes)
+            with readable():
+                # Beside the data is a guide, which is prose aimed at a model.
+                data = (result.structured_content or read_json(received))["data"]
+            received = simplejson.dumps(data)
+            return data
+        finally:
+            if changes or self.settings.log_reads:
+                call = WireCall(
+                    request=f"tools/call {name}",
+                    sent=simplejson.dumps(arguments),
+                    status=session.status,
+                    received=received,
+                )
+                secrets = self.credentials.known_secrets()
+                record_call(call, secrets=secrets, account=self.account.name, changes=changes)
+
+    def _close(self) -> None:
+        if self._session:
+            self._session.close()
+        self._session = None
+
+
+class _OverBudget(Throttled):
+    """By our own count, which is no reason to hold off for longer."""
+
+
+def _failure(text: str, *, changes: bool) -> BrokerError:
+    if re.search("rate.limit|too many requests", text, re.IGNORECASE):
+        return Throttled(f"Robinhood is throttling requests: {text}")
+    if not text.strip() or _DOUBT.search(text):
+        return BrokerUnavailable(f"Robinhood gave no usable answer: {text}")
+    causes = (cause for words, cause in _CAUSES.items() if re.search(words, text, re.IGNORECASE))
+    refusal = BrokerRefused if changes else BadRequest
+    return refusal(f"Robinhood refused: {text}", next(causes, Cause.OTHER))

@@ -1,0 +1,293 @@
+"""Robinhood's traps, beyond what the conformance suite covers."""
+
+import socket
+import threading
+from datetime import date
+from decimal import Decimal
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from brokers import descriptor, oauth
+from brokers.calls import collecting_calls
+from brokers.credentials import Credentials, read_login, refresh_forbidden, store_login
+from brokers.errors import BrokerRefused, BrokerUnavailable, Cause, LoginExpired
+from brokers.protocol import CompanyDates, Status
+from brokers.robinhood import adapter
+from brokers.robinhood.venue import FLOW
+from tests.brokers.book import PUT, STOCK, WING
+from tests.brokers.conformance.cases import held, later, limit, listed, place, read, request, spread
+from tests.brokers.robinhood.harness import FakeRobinhood
+from tests.brokers.robinhood.tools import id_of
+
+
+@pytest.fixture
+def venue(start):
+    return start(FakeRobinhood)
+
+
+def test_a_person_signs_in_with_a_client_that_registers_itself(venue):
+    store_login(venue.account, {})
+    with pytest.raises(LoginExpired, match="Sign in"):
+        venue.broker.balances()
+
+    begun = oauth.begin_sign_in(FLOW, Credentials(venue.account), "http://127.0.0.1:8000/back")
+    query = dict(parse_qsl(urlsplit(begun.url).query))
+    venue.challenge = query["code_challenge"]
+    store_login(
+        venue.account, {}, oauth.finish_sign_in(FLOW, Credentials(venue.account), begun, "c")
+    )
+
+    assert (begun.url.split("?")[0], query["scope"]) == ("https://robinhood.com/oauth", "internal")
+    assert venue.broker.balances().cash == 100_000
+
+
+def test_each_refresh_token_is_used_once_and_only_when_allowed(venue):
+    for expected in ("refresh-token-2", "refresh-token-3"):
+        later(3 * 86400)
+        with refresh_forbidden(), pytest.raises(LoginExpired):
+            venue.broker.balances()
+
+        assert venue.broker.balances().cash == 100_000
+        assert read_login(venue.account).token.refresh == expected
+
+
+def test_a_token_that_robinhood_drops_early_is_replaced_for_a_read(venue):
+    store_login(venue.account, {}, venue.token().model_copy(update={"access": "dropped"}))
+    later(60)
+
+    assert venue.broker.balances().cash == 100_000
+
+
+def test_only_one_agentic_account_is_ever_used(venue):
+    venue.tools.accounts.append({"account_number": "5AG2", "agentic_allowed": True, "type": "cash"})
+    with pytest.raises(BrokerRefused, match="Enter the number"):
+        venue.broker.balances()
+
+    venue.account.settings["account_number"] = "5MAIN001"
+    with pytest.raises(BrokerRefused, match="no Agentic account of that number"):
+        venue.broker.balances()
+
+    venue.account.settings["account_number"] = "5AG00001"
+    assert venue.broker.balances().cash == 100_000
+
+
+def test_a_renamed_tool_fails_the_check_until_the_settings_name_it(venue):
+    venue.offered["place_stock_order"] = venue.offered.pop("place_equity_order")
+    with pytest.raises(BrokerRefused, match="does not offer place_equity_order"):
+        venue.broker.surface()
+    with pytest.raises(BrokerRefused):
+        place(venue, limit(venue))
+
+    venue.account.settings["tool_names"] = {"place_equity_order": "place_stock_order"}
+
+    assert venue.broker.surface() == "all 14 tools are offered; spreads are available"
+    assert place(venue, limit(venue)).status is Status.WORKING
+
+
+@pytest.mark.parametrize("names", [{"get_acounts": "x"}, {"get_portfolio": "place_equity_order"}])
+def test_a_faulty_tool_name_is_refused(venue, names):
+    venue.account.settings["tool_names"] = names
+
+    with pytest.raises(BrokerRefused, match="tool_names"):
+        venue.broker.balances()
+
+    assert venue.calls == []
+
+
+def test_spreads_are_off_unless_turned_on(venue):
+    terms = spread(venue, "sell")
+    del venue.account.settings["spreads"]
+
+    assert venue.broker.unsupported(terms) == "spreads"
+
+
+@pytest.mark.parametrize(
+    ("most_legs", "account", "words"),
+    [
+        (1, {}, "only one leg"),
+        (4, {"option_level": "option_level_2"}, "option level 3"),
+        (4, {"type": "cash"}, "cash or retirement"),
+    ],
+)
+def test_no_spread_is_opened_unless_the_probe_shows_support(venue, most_legs, account, words):
+    venue.most_legs = most_legs
+    venue.tools.accounts[1] |= account
+
+    with pytest.raises(BrokerRefused, match=words):
+        venue.broker.surface()
+    with pytest.raises(BrokerRefused, match=words):
+        place(venue, spread(venue, "sell"))
+
+    assert venue.order_requests == 0
+
+
+def test_an_order_held_for_approval_is_unknown_and_fails_the_check(venue):
+    venue.tools.approvals = True
+
+    with pytest.raises(BrokerUnavailable, match="approval"):
+        place(venue, limit(venue))
+    with pytest.raises(BrokerRefused, match="Turn trade approvals off"):
+        venue.broker.surface()
+
+
+def test_a_tools_error_is_a_refusal_unless_its_words_leave_doubt(venue):
+    terms = limit(venue)
+    for words in ("Upstream timeout", "Order already placed", "Duplicate ref_id", "status 503", ""):
+        venue.next_error = words
+        with pytest.raises(BrokerUnavailable):
+            place(venue, terms)
+
+    for words, cause in (("Pattern day trade", Cause.RESTRICTED), ("Over 500 shares", Cause.OTHER)):
+        venue.next_error = words
+        with pytest.raises(BrokerRefused, match=words) as refusal:
+            place(venue, terms)
+        assert refusal.value.cause is cause
+
+
+def test_an_answer_that_is_only_an_id_keeps_the_id(venue):
+    terms, row = limit(venue), venue.tools.row
+    venue.tools.row = lambda order: {"id": id_of(order.number)}
+
+    placed = place(venue, terms)
+
+    venue.tools.row = row
+    assert (placed.status, read(venue, placed).status) == (Status.UNKNOWN, Status.WORKING)
+
+
+def test_a_place_that_has_run_out_of_time_sends_nothing(venue, monkeypatch):
+    terms = limit(venue)
+    monkeypatch.setattr(adapter, "PLACING_SECONDS", -1)
+
+    with pytest.raises(BrokerRefused, match="too slowly"):
+        place(venue, terms)
+
+    assert venue.order_requests == 0
+
+
+def test_a_refused_cancel_of_a_live_order_is_an_error(venue):
+    placed = place(venue, limit(venue, PUT))
+    venue.book.cancel = lambda order: False
+
+    with pytest.raises(BrokerRefused, match="cannot be cancelled"):
+        venue.broker.cancel(placed.id)
+
+
+def test_text_replies_and_addresses_as_cursors_are_read_and_the_guide_is_dropped(venue):
+    venue.structured, venue.tools.cursors_are_addresses = False, True
+    terms = limit(venue)
+    for _ in range(4):
+        venue.place_by_hand(terms)
+
+    with collecting_calls() as calls:
+        place(venue, terms)
+
+    assert len(listed(venue)) == 5
+    assert '"confirmed"' in calls[0].received
+    assert "Tell the user" not in calls[0].received
+
+
+def test_extended_hours_are_asked_for_only_with_a_limit(venue):
+    for terms in (limit(venue), limit(venue, order_type="market", limit_price=None)):
+        venue.broker.place(request(venue, terms).model_copy(update={"extended_hours": True}))
+
+    sent = [arguments["market_hours"] for name, arguments in venue.calls if "place" in name]
+    assert sent == ["extended_hours", "regular_hours"]
+
+
+def test_option_orders_that_robinhood_would_refuse_are_named(venue):
+    unsupported, at_market = venue.broker.unsupported, {"order_type": "market", "limit_price": None}
+
+    assert "not a limit" in unsupported(spread(venue, "buy").model_copy(update=at_market))
+    assert "good-till" in unsupported(limit(venue, PUT, time_in_force="gtc", **at_market))
+    assert "stop_limit" in unsupported(limit(venue, PUT, order_type="stop", limit_price=None))
+
+
+def test_an_order_that_we_cannot_model_stops_reconcile_but_not_order_sync(venue):
+    ours = place(venue, spread(venue, "sell"))
+    ratio = venue.tools.row(venue.received()[0]) | {"id": id_of("ratio")}
+    ratio["legs"][0]["ratio_quantity"] = 2
+    venue.tools.stray_option_orders = [ratio]
+
+    assert [order.id for order in listed(venue)] == [ours.id]
+    with pytest.raises(BrokerRefused, match="neither one leg nor a vertical"):
+        venue.broker.positions()
+
+    ratio["state"] = "filled"
+    venue.hold(WING, 8)
+    assert held(venue) == {WING: 8}
+
+
+def test_a_waiting_order_for_dollars_stops_reconcile(venue):
+    row = venue.tools.row(venue.book.accept(limit(venue)))
+    venue.tools.stray_stock_orders = [row | {"id": id_of("dollars"), "quantity": None}]
+
+    with pytest.raises(BrokerRefused, match="amount of dollars"):
+        venue.broker.positions()
+
+
+def test_crypto_in_the_account_stops_reconcile(venue):
+    venue.tools.portfolio["crypto_value"] = "250.10"
+
+    with pytest.raises(BrokerRefused, match="holdings in crypto"):
+        venue.broker.balances()
+
+
+def test_many_quotes_are_asked_for_in_batches_and_an_empty_book_is_left_out(venue):
+    symbols = [f"S{number}" for number in range(25)]
+    for symbol in symbols:
+        venue.book.list(symbol, "10", "10.01")
+    venue.book.list(PUT, "0", "0", multiplier=100)
+
+    quotes = venue.broker.quotes([venue.book.instrument(s) for s in (*symbols, PUT, WING)])
+
+    assert list(quotes) == [*symbols, WING]
+    assert quotes[WING].delta == Decimal("-0.25")
+
+
+def test_company_dates_are_the_next_ones(venue):
+    venue.tools.earnings = ["2027-02-03", "2026-11-10", "2026-08-04", None]
+    venue.tools.ex_dividend = "2026-12-15"
+
+    assert venue.broker.company_dates(STOCK) == CompanyDates(
+        earnings=date(2026, 11, 10), ex_dividend=date(2026, 12, 15), dividend="0.33"
+    )
+
+
+def test_without_the_sdk_the_extra_is_named(venue, monkeypatch):
+    monkeypatch.setattr(descriptor, "find_spec", lambda module: None)
+
+    with pytest.raises(BrokerRefused, match=r"trading-guardrails\[robinhood\]"):
+        venue.broker.balances()
+
+
+@pytest.fixture
+def served(venue, monkeypatch):
+    """The same server on loopback, with sessions and event streams as Robinhood has them."""
+    import httpx2
+    import uvicorn
+
+    from brokers.robinhood import session
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        monkeypatch.setattr(session, "URL", f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
+        monkeypatch.setattr(session, "http_client", httpx2.AsyncClient)
+        app = venue.server.streamable_http_app()
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        yield venue
+        server.should_exit = True
+        thread.join()
+
+
+def test_over_a_socket_an_order_is_placed_and_a_silent_one_is_given_up_on(served, monkeypatch):
+    terms = limit(served)
+    assert place(served, terms).status is Status.WORKING
+
+    monkeypatch.setattr("brokers.robinhood.session.REPLY_SECONDS", 1.5)
+    served.falls_silent = True
+    with pytest.raises(BrokerUnavailable):
+        place(served, terms)
+
+    assert len(served.received()) == 2

@@ -1,0 +1,324 @@
+"""Robinhood's tools over the book. A tool's arguments are those of its method, and no others."""
+
+import uuid
+from datetime import datetime
+from decimal import Decimal
+
+from brokers.instruments import AssetClass, Right
+from brokers.protocol import OrderType, Side, Status, Terms
+from brokers.wire import opposite
+from guardrails_site.amounts import plain
+from tests.brokers.book import Rejected
+
+NUMBER = "5AG00001"
+STATES = {
+    Status.WORKING: "confirmed",
+    Status.PARTIALLY_FILLED: "partially_filled",
+    Status.FILLED: "filled",
+    Status.CANCELED: "cancelled",
+    Status.REJECTED: "rejected",
+    Status.UNKNOWN: "hibernating",
+}
+TYPES = {
+    "market": OrderType.MARKET,
+    "limit": OrderType.LIMIT,
+    "stop_market": OrderType.STOP,
+    "stop_limit": OrderType.STOP_LIMIT,
+}
+
+
+class ToolError(Exception):
+    pass
+
+
+def text(number):
+    return None if number is None else plain(Decimal(number))
+
+
+def stamp(moment):
+    return f"{moment:%Y-%m-%dT%H:%M:%S.%f}000Z"
+
+
+def id_of(name):
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, str(name)))
+
+
+class Tools:
+    def __init__(self, book):
+        self.book = book
+        agentic = {"account_number": NUMBER, "agentic_allowed": True, "type": "margin"}
+        self.accounts = [
+            {"account_number": "5MAIN001", "agentic_allowed": False, "type": "margin"},
+            agentic | {"option_level": "option_level_3"},
+        ]
+        self.portfolio = {"crypto_value": "0"}
+        self.approvals = self.cursors_are_addresses = False
+        self.stray_stock_orders, self.stray_option_orders = [], []
+        self.earnings, self.ex_dividend = [], None
+
+    def _page(self, key, rows, cursor):
+        start = int(cursor or 0)
+        end = start + self.book.page_size
+        following = f"https://internal/x/?cursor={end}" if self.cursors_are_addresses else str(end)
+        return {key: rows[start:end] or None, "next": following if rows[end:] else ""}
+
+    def _listed(self, asset_class):
+        every = self.book.listings.values()
+        return [one for one in every if one.instrument.asset_class is asset_class]
+
+    def _held(self, asset_class):
+        held = [
+            (self.book.instrument(symbol), size) for symbol, size in self.book.positions.items()
+        ]
+        return [(one, size) for one, size in held if one.asset_class is asset_class]
+
+    def _option(self, option_id):
+        return next(one for one in self.book.listings if id_of(one) == option_id)
+
+    def get_accounts(self):
+        return {"accounts": self.accounts}
+
+    def get_portfolio(self, account_number):
+        figures = {"total_value": text(self.book.equity), "cash": text(self.book.cash)}
+        return (
+            figures | {"equity_value": "0", "buying_power": {"buying_power": "1"}} | self.portfolio
+        )
+
+    def get_trade_approval_setting(self, account_number):
+        return {"setting": {"human_must_approve_trades": self.approvals}}
+
+    def get_equity_positions(self, account_number, cursor=None):
+        rows = [
+            {"symbol": one.symbol, "quantity": text(size), "type": "long" if size > 0 else "short"}
+            for one, size in self._held(AssetClass.STOCK)
+        ]
+        sold = {"symbol": "OLD", "quantity": "0", "type": "empty"}
+        return self._page("positions", [*rows, sold, None], cursor)
+
+    def get_option_positions(self, account_number, nonzero: bool = False, cursor=None):
+        rows = [
+            {
+                "option_id": id_of(one.symbol),
+                "type": "long" if size > 0 else "short",
+                "quantity": f"{abs(size):.4f}",
+                "average_price": "130.0000" if size > 0 else "-130.0000",
+            }
+            for one, size in self._held(AssetClass.OPTION)
+        ]
+        return self._page("positions", rows, cursor)
+
+    def get_equity_quotes(self, symbols: list):
+        assert len(symbols) <= 20
+        quotes = [
+            {
+                "symbol": one.instrument.symbol,
+                "state": "active",
+                "bid_price": f"{one.bid:.6f}",
+                "ask_price": f"{one.ask:.6f}",
+                "venue_bid_time": stamp(one.quoted_at),
+                "venue_ask_time": stamp(one.quoted_at),
+            }
+            for one in self._listed(AssetClass.STOCK)
+            if one.instrument.symbol in symbols
+        ]
+        return {"results": [{"quote": quote} for quote in quotes] or None}
+
+    def get_option_quotes(self, instrument_ids: list):
+        quotes = [
+            {
+                "instrument_id": id_of(one.instrument.symbol),
+                "bid_price": text(one.bid),
+                "ask_price": text(one.ask),
+                "delta": "-0.25",
+                "updated_at": stamp(one.quoted_at),
+            }
+            for one in self._listed(AssetClass.OPTION)
+            if id_of(one.instrument.symbol) in instrument_ids
+        ]
+        return {"results": [{"quote": quote} for quote in quotes]}
+
+    def get_option_chains(self, underlying_symbol):
+        contracts = [one.instrument.contract for one in self._listed(AssetClass.OPTION)]
+        days = sorted({str(one.expiry) for one in contracts if one.root == underlying_symbol})
+        return {"chains": [{"id": id_of(underlying_symbol), "expiration_dates": days}]}
+
+    def get_option_instruments(
+        self,
+        ids=None,
+        chain_id=None,
+        chain_symbol=None,
+        expiration_dates=None,
+        type=None,
+        strike_price=None,
+        cursor=None,
+    ):
+        rows = []
+        for one in self._listed(AssetClass.OPTION):
+            contract = one.instrument.contract
+            row = {
+                "id": id_of(contract.symbol),
+                "chain_id": id_of(contract.root),
+                "chain_symbol": contract.root,
+                "expiration_date": str(contract.expiry),
+                "strike_price": f"{contract.strike:.4f}",
+                "type": "call" if contract.right is Right.CALL else "put",
+                "trade_value_multiplier": f"{one.instrument.multiplier:.4f}",
+                "min_ticks": {"below_tick": "0.01", "above_tick": "0.05", "cutoff_price": "3.00"},
+            }
+            asked = {"id": ids, "chain_id": chain_id, "chain_symbol": chain_symbol, "type": type}
+            asked |= {"expiration_date": expiration_dates, "strike_price": strike_price}
+            if all(row[name] in value.split(",") for name, value in asked.items() if value):
+                rows.append(row)
+        return self._page("instruments", rows, cursor)
+
+    def get_earnings_results(self, symbol):
+        return {"results": [{"report": {"date": day} if day else None} for day in self.earnings]}
+
+    def get_equity_fundamentals(self, symbols: list):
+        return {"results": [{"ex_dividend_date": self.ex_dividend, "dividend_per_share": "0.33"}]}
+
+    def place_equity_order(
+        self,
+        account_number,
+        symbol,
+        side,
+        type,
+        quantity,
+        ref_id,
+        limit_price=None,
+        stop_price=None,
+        time_in_force="gfd",
+        market_hours="regular_hours",
+    ):
+        assert type == "limit" or market_hours == "regular_hours"
+        terms = Terms(
+            instrument=self.book.instrument(symbol),
+            side=side,
+            size=quantity,
+            order_type=TYPES[type],
+            limit_price=limit_price,
+            stop_price=stop_price,
+        )
+        return self._accept(terms, ref_id, None)
+
+    def place_option_order(
+        self,
+        account_number,
+        legs: list,
+        type,
+        quantity,
+        ref_id,
+        price=None,
+        stop_price=None,
+        direction=None,
+        time_in_force="gfd",
+    ):
+        assert all(leg["ratio_quantity"] == 1 for leg in legs)
+        assert (direction is None) == (len(legs) == 1)
+        [effect] = {leg["position_effect"] for leg in legs}
+        symbols = {leg["side"]: self._option(leg["option_id"]) for leg in legs}
+        if direction:
+            net_debit = Decimal(price) * (1 if direction == "debit" else -1)
+            terms = self.book.vertical(
+                bought=symbols["buy"], sold=symbols["sell"], size=quantity, net_debit=net_debit
+            )
+        else:
+            [(side, symbol)] = symbols.items()
+            terms = Terms(
+                instrument=self.book.instrument(symbol),
+                side=side,
+                size=quantity,
+                order_type=TYPES[type],
+                limit_price=price,
+                stop_price=stop_price,
+            )
+        return self._accept(terms, ref_id, effect == "close")
+
+    def _accept(self, terms, ref_id, closes):
+        uuid.UUID(ref_id)
+        if self.approvals:
+            return {"approval": {"approval_id": id_of(ref_id), "state": "APPROVAL_STATE_PENDING"}}
+        try:
+            return {"order": self.row(self.book.accept(terms, ref_id, closes=closes))}
+        except Rejected:
+            raise ToolError("Not enough buying power to place this order.") from None
+
+    def cancel_equity_order(self, account_number, order_id, options=False):
+        [order] = [one for one in self._orders(options) if id_of(one.number) == order_id]
+        if not self.book.cancel(order):
+            raise ToolError("This order cannot be cancelled.")
+        return {"accepted": True}
+
+    def cancel_option_order(self, account_number, order_id):
+        return self.cancel_equity_order(account_number, order_id, options=True)
+
+    def get_equity_orders(
+        self, account_number, order_id=None, state=None, created_at_gte=None, cursor=None
+    ):
+        rows = [*map(self.row, self._orders(options=False)), *self.stray_stock_orders]
+        return self._filtered(rows, order_id, state, created_at_gte, cursor)
+
+    def get_option_orders(
+        self, account_number, order_id=None, state=None, created_at_gte=None, cursor=None
+    ):
+        rows = [*map(self.row, self._orders(options=True)), *self.stray_option_orders]
+        return self._filtered(rows, order_id, state, created_at_gte, cursor)
+
+    def _orders(self, options):
+        return [o for o in self.book.orders[::-1] if bool(o.terms.instrument.contract) == options]
+
+    def _filtered(self, rows, order_id, state, since, cursor):
+        since = datetime.fromisoformat(since or "2000-01-01T00:00:00Z")
+        rows = [
+            row
+            for row in rows
+            if order_id in (None, row["id"])
+            and state in (None, row["state"])
+            and datetime.fromisoformat(row["created_at"]) >= since
+        ]
+        return self._page("orders", rows, cursor)
+
+    def row(self, order):
+        terms = order.terms
+        row = {
+            "id": id_of(order.number),
+            "state": STATES[order.status],
+            "type": "limit" if terms.limit_price else "market",
+            "trigger": "stop" if terms.stop_price else "immediate",
+            "quantity": text(terms.size),
+            "price": text(terms.limit_price or self.book.mid(terms.instrument.symbol)),
+            "stop_price": text(terms.stop_price),
+            "created_at": stamp(order.placed_at),
+            "last_transaction_at": stamp(order.changed_at) if order.fills else None,
+        }
+
+        def executions(price):
+            return [
+                {"price": text(price(f)), "quantity": text(f.size)} for f in order.fills
+            ] or None
+
+        def leg(instrument, side, price):
+            named = {"option_id": id_of(instrument.symbol), "side": side.value, "ratio_quantity": 1}
+            return named | {"executions": executions(price)}
+
+        if not terms.instrument.contract:
+            if order.status is Status.CANCELED and order.fills:
+                row["state"] = "partially_filled_rest_cancelled"
+            return row | {
+                "symbol": terms.instrument.symbol,
+                "side": terms.side.value,
+                "cumulative_quantity": text(order.filled),
+                "average_price": f"{order.average_price:.1f}" if order.fills else None,
+                "executions": executions(lambda fill: fill.price),
+            }
+        legs = [leg(terms.instrument, terms.side, lambda f: f.price + (f.wing_price or 0))]
+        if terms.wing:
+            legs.insert(0, leg(terms.wing, opposite(terms.side), lambda fill: fill.wing_price))
+        return row | {
+            "chain_symbol": terms.instrument.underlying,
+            "direction": "debit" if terms.side is Side.BUY else "credit",
+            "processed_quantity": text(order.filled),
+            "processed_premium": text(sum(fill.size * fill.price * 100 for fill in order.fills)),
+            "trade_value_multiplier": "100.0000",
+            "legs": legs,
+        }
