@@ -146,7 +146,7 @@ class CryptoExchange(Adapter):
     @readable()
     def quotes(self, instruments: Sequence[Instrument]) -> dict[str, Quote]:
         markets = [self.exchange.markets.named(instrument.symbol) for instrument in instruments]
-        quotes = {}
+        quotes: dict[str, Quote] = {}
         for spot in (True, False):
             if wanted := [market for market in markets if market and market.spot == spot]:
                 only = wanted[0].id if len(wanted) == 1 else None

@@ -79,7 +79,8 @@ class Okx(Exchange):
         return self._orders.find(order_id)
 
     def activity(self, since: datetime) -> list[Activity]:
-        client, query = self.client, {"ccy": self.account.currency, "begin": milliseconds(since)}
+        client = self.client
+        query: dict[str, Any] = {"ccy": self.account.currency, "begin": milliseconds(since)}
         recent, archive = client.privateGetAccountBills, client.privateGetAccountBillsArchive
         endpoint = recent if is_recent(since) else archive
         return [

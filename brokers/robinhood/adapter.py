@@ -41,7 +41,10 @@ from guardrails_site.values import printable
 # A place begins no call after this, so that it ends within the 30 s that the gate allows.
 PLACING_SECONDS = 12
 DUST_USD = 10
-_ORDER_SHAPES = {"equity": shapes.StockOrder, "option": shapes.OptionOrder}
+_ORDER_SHAPES: dict[str, type[shapes.Order]] = {
+    "equity": shapes.StockOrder,
+    "option": shapes.OptionOrder,
+}
 # Robinhood filters by one state at a time. An order leaves the other live ones within moments.
 _LASTING_STATES = ("queued", "confirmed", "partially_filled")
 
@@ -235,7 +238,7 @@ class Robinhood(Adapter):
         return orders.option_arguments(request.model_copy(update={"terms": terms}), ids)
 
     def _list(self, kind: str, **filters: str) -> list[shapes.Order]:
-        shape: type[shapes.Order] = _ORDER_SHAPES[kind]
+        shape = _ORDER_SHAPES[kind]
         return self.tools.read_all(
             f"get_{kind}_orders", "orders", shape, **self._whose(), **filters
         )

@@ -69,7 +69,7 @@ def option_report(
     order: shapes.OptionOrder, options: Mapping[str, Instrument]
 ) -> BrokerOrder | None:
     """None for anything but a single option or a vertical."""
-    legs = {options[leg.option_id]: leg for leg in order.legs if leg.option_id in options}
+    legs = {option: leg for leg in order.legs if (option := options.get(leg.option_id or ""))}
     whole = len(legs) == len(order.legs) and all(leg.ratio_quantity == 1 for leg in order.legs)
     if not whole or not order.quantity or len(legs) not in (1, 2):
         return None
