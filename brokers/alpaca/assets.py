@@ -8,6 +8,7 @@ from brokers.alpaca import shapes
 from brokers.calendars import NEW_YORK
 from brokers.instruments import AssetClass, Instrument
 from brokers.protocol import Activity, ActivityKind
+from brokers.stand_in import stand_in
 from guardrails_site.amounts import ONE, ZERO
 
 FINEST_STEP = Decimal("0.000000001")
@@ -26,13 +27,15 @@ _CASH_MOVES = {
 
 
 def named(symbol: str, asset_class: str, size: Decimal, fee_rate: Decimal) -> Instrument:
-    """What an order or position is in, without a lookup. Bonds and the like pass for stocks."""
+    """What an order or position is in, without a lookup."""
     if asset_class == "us_option":
         return listings.option(symbol)
     if asset_class == "crypto":
         # A position is spelt BTCUSD.
         pair = symbol if "/" in symbol else f"{symbol.removesuffix('USD')}/USD"
         return _coin(pair, FINEST_STEP, FINEST_STEP, fee_rate)
+    if asset_class != "us_equity":
+        return stand_in(symbol)
     return listings.stock(symbol, lot=FINEST_STEP if size % 1 else ONE)
 
 

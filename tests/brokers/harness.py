@@ -15,6 +15,7 @@ import simplejson
 
 from brokers import transport
 from brokers.credentials import store_login
+from brokers.errors import Cause
 from brokers.protocol import ActivityKind, Status
 from brokers.venues import connect
 from orders.usecases.setup import add_account
@@ -57,6 +58,8 @@ class Harness:
     has_both_modes = True
     # Those of NOT_ACTED_ON that the venue's answer does not prove, so that the order is unknown.
     in_doubt = ()
+    # The cause that the fake can word a refusal for.
+    refuses_for = Cause.BUYING_POWER
 
     def __init__(self):
         self.book = Book()

@@ -22,12 +22,12 @@ from tests.brokers.harness import ANSWER_LOST, NOT_ACTED_ON, Fault
 @every_venue
 def test_a_refused_order_is_rejected_with_its_cause(venue):
     terms = limit(venue)
-    venue.refuse_next_order(Cause.BUYING_POWER)
+    venue.refuse_next_order(venue.refuses_for)
 
     with pytest.raises(BrokerRefused) as refusal:
         place(venue, terms)
 
-    assert refusal.value.cause is Cause.BUYING_POWER
+    assert refusal.value.cause is venue.refuses_for
     assert not isinstance(refusal.value, LoginExpired)
     assert [order for order in listed(venue) if order.status is not Status.REJECTED] == []
 

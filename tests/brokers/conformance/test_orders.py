@@ -1,5 +1,6 @@
 from decimal import Decimal
 
+from brokers.adapter import Adapter
 from brokers.instruments import asset_class_of
 from brokers.protocol import OrderType, Side, Status
 from guardrails_site import clock
@@ -75,6 +76,7 @@ def test_each_order_type_on_offer_closes_a_position(venue, symbol):
 @every_market
 @each("side", Side)
 def test_rounding_is_never_worse_than_what_was_authorized(venue, symbol, side):
+    needs(isinstance(venue.broker, Adapter), "a wire")
     venue.hold(symbol, 40)
     terms = limit(venue, symbol, side)
     tick, lot = terms.instrument.tick_at(terms.limit_price), terms.instrument.lot
