@@ -30,6 +30,7 @@ class Contents:
         self.accounts: dict[str, str] = {}
         self.unreadable: list[str] = []
         self._published: dict[str, list[Row]] = defaultdict(list)
+        self._policies: dict[tuple[str, int], Mapping[str, Any]] = {}
         # For each agent: from when, and who.
         self._owners: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self._agents = dict(Agent.objects.values_list("pk", "name"))
@@ -76,14 +77,15 @@ class Contents:
         data = row.data
         if row.kind == "account.added":
             self.accounts[row.subject] = data["account"]
-        elif row.kind.startswith("agent.") and "owner" in data:
+        elif row.kind.startswith("agent.") and (owner := data.get("after", data).get("owner")):
             agent = row.subject.removeprefix("agent:")
-            self._owners[agent].append((row.fields["at"], data["owner"]))
+            self._owners[agent].append((row.fields["at"], owner))
         elif row.kind == "policy.published":
             published = self._published[row.chain]
             before = in_force(published, row.fields["at"])
             changes = policy_changes(before.data["policy"] if before else {}, data["policy"])
             published.append(row)
+            self._policies[row.chain, data["version"]] = data["policy"]
             return changes if before else ["The first policy. It is in policies.json."]
         return []
 
@@ -91,6 +93,8 @@ class Contents:
         account, span = self.accounts.get(row.chain, ""), self.spans[row.chain]
         self.report.count_event(row, account, changes)
         if row.kind == "decision":
+            policy = self._policies.get((row.chain, row.data["policy_version"]), {})
+            self.report.count_decision(row, account, policy)
             values = decision_values(row)
             owners = self._owners.get(values["agent"], [])
             owner = next((who for at, who in reversed(owners) if at <= row.fields["at"]), None)

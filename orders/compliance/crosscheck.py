@@ -1,6 +1,6 @@
 """Compares the rows that the gate works from with what the log says that they should be."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -11,12 +11,13 @@ from django.db.models.functions import Cast, Concat, StrIndex
 from django.utils.module_loading import import_string
 
 from brokers.models import Account
+from guardrails_site.audit import rows
 from guardrails_site.audit.models import Event
 from guardrails_site.audit.rows import Row
 from guardrails_site.fields import AmountField, DocumentField
 from guardrails_site.locks import locked
 from orders.compliance.histories import MISSHAPEN, ORDER_PREFIX, agent_of, fold, histories
-from orders.models import Entry, EntryKind, Order
+from orders.models import Entry, EntryKind, Halt, Order
 from orders.states import State
 from policies.models import Decision
 
@@ -27,7 +28,6 @@ _FIELDS: dict[type[Model], dict[str, Any]] = {
     for model in (Order, Decision, Entry)
 }
 _ENTRY_EVENTS = {f"ledger.{kind}": kind for kind in EntryKind.values}
-_FROM_INSTRUMENT = {"symbol", "underlying"}
 # An order takes its time when the lock is taken, and its event a moment later.
 _SAME_TRANSACTION = timedelta(minutes=5)
 
@@ -62,6 +62,23 @@ def entry_faults(account: Account, batch: Sequence[Row]) -> Iterator[str]:
         columns = row.data | {"kind": _ENTRY_EVENTS[row.kind], "order_id": order_id}
         if fault := _fault(Entry, stored.get(name), columns):
             yield f"The ledger entry of row {row.seq} {fault}."
+
+
+def halt_faults(chains: Collection[str]) -> Iterator[str]:
+    """Halts that the log says are in force, and that the gate would not find."""
+
+    def logged(kind: str) -> dict[str, Row]:
+        found = rows.read(Event.objects.filter(chain__in=chains, kind=kind))
+        return {str(row.data.get("halt")): row for row in found}
+
+    # In this order, one that is started or lifted between the reads is no fault.
+    started = logged("halt.started")
+    halts = Halt.objects.filter(lifted_at=None).select_related("account", "agent")
+    standing = {str(halt.pk): halt for halt in halts}
+    for number in sorted(started.keys() - logged("halt.lifted").keys()):
+        halt, data = standing.get(number), started[number].data
+        if not halt or (halt.scope, halt.suspension) != (data.get("scope"), data.get("suspension")):
+            yield f"The halt on {data.get('scope')} was lifted or changed off the record."
 
 
 def invented_rows(account: Account | None, most: int) -> Iterator[str]:
@@ -108,8 +125,7 @@ def _order_faults(chain: str, logged: Mapping[str, list[Row]]) -> Iterator[tuple
             columns.pop("agent_name", None)
         with suppress(*MISSHAPEN):
             columns["live"] = State(columns["state"]).live
-            instrument = columns["terms"]["instrument"]
-            columns |= {name: instrument[name] for name in instrument.keys() & _FROM_INSTRUMENT}
+            columns["symbol"] = columns["terms"]["instrument"]["symbol"]
         if row and not _close_in_time(row["created_at"], order.first.at):
             columns["created_at"] = order.first.fields.get("at")
         if fault := _fault(Order, row, columns):
@@ -137,13 +153,13 @@ def _decision_columns(account: Account | None, row: Row) -> dict[str, Any]:
     return columns
 
 
-def _stored(rows: QuerySet[Any], **more: str) -> Iterator[Stored]:
+def _stored(table: QuerySet[Any], **more: str) -> Iterator[Stored]:
     """Amounts and documents come as their text, since one that was edited may not parse."""
-    fields = _FIELDS[rows.model]
+    fields = _FIELDS[table.model]
     as_text = {name for name, f in fields.items() if isinstance(f, AmountField | DocumentField)}
     columns = [Cast(name, TextField()) if name in as_text else F(name) for name in fields]
     names = [*fields, *more]
-    for values in rows.values_list(*columns, *more.values()):
+    for values in table.values_list(*columns, *more.values()):
         yield dict(zip(names, values, strict=True))
 
 

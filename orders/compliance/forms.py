@@ -59,8 +59,6 @@ class SearchForm(PeriodForm):
         max_length=40, required=False, widget=forms.TextInput({"placeholder": "Such as halt"})
     )
 
-    field_order = ["account", "agent", "person", "symbol", "reason", "kind"]
-
 
 class ExportForm(PeriodForm):
     accounts = forms.ModelMultipleChoiceField(

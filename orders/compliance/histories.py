@@ -16,11 +16,14 @@ ORDER_PREFIX = "ord_"
 # What reading a record can raise, if someone has changed its shape.
 MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
+_FILLS = ("filled_size", "filled_cost", "fees", "fees_in_kind")
 _UNTOUCHED: dict[str, Any] = {
-    **dict.fromkeys(("reviewed_by", "note", "reported_id"), ""),
-    **dict.fromkeys(("filled_size", "filled_cost", "fees"), "0"),
+    **dict.fromkeys(("reviewed_by", "note", "reported_id", "replaced_id"), ""),
+    **dict.fromkeys((*_FILLS, "wing_cost"), "0"),
     **dict.fromkeys(("cancel_requested_at", "cancel_sent_at", "filled_at")),
     **dict.fromkeys(("broker_order_id", "broker_changed_at", "client_order_id", "wire_id")),
+    "parent_id": None,
+    "linked": False,
 }
 _ASKED = Terms.model_fields.keys() - {"instrument", "wing"}
 
@@ -115,7 +118,7 @@ def _found(data: Mapping[str, Any]) -> dict[str, Any]:
     if not data.get("parent"):
         columns["route"] = Route.OUTSIDE.value
     if data.get("prefilled"):
-        columns |= {name: report[name] for name in ("filled_size", "filled_cost", "fees")}
+        columns |= {name: report[name] for name in _FILLS}
     return columns
 
 
@@ -137,5 +140,6 @@ def _note_if_beyond(order: LoggedOrder, new: Mapping[str, Any]) -> None:
     if old.get("limit_price"):
         sign, limit = 1 if old["side"] == "buy" else -1, new.get("limit_price")
         beyond |= not limit or (Decimal(limit) - Decimal(old["limit_price"])) * sign > 0
-    if beyond and not order.unauthorized:
+    # A venue resizes a bracket's exits by itself, as the entry fills.
+    if beyond and not order.unauthorized and not order.columns["parent_id"]:
         order.unauthorized = "It was changed at the broker, beyond what the gate allowed."

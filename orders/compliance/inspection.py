@@ -83,6 +83,7 @@ def inspect_log(
         chain = account.chain if account else INSTALLATION
         if only is None or chain in only:
             found.note(crosscheck.invented_rows(account, MOST_FAULTS), chain)
+    found.note(crosscheck.halt_faults(list(found.chains)))
     if only is not None:
         found.chains = {name: finding for name, finding in found.chains.items() if name in only}
     return found
@@ -90,11 +91,12 @@ def inspect_log(
 
 def inspect_new_rows(earlier: Inspection) -> Inspection:
     """Carries on from an earlier inspection, whose findings stand. Of the older rows it looks only
-    at those that the gate is using now: live orders and policies."""
+    at those that the gate is using now: live orders, policies and halts."""
     chains = {name: replace(finding) for name, finding in earlier.chains.items()}
     found = replace(earlier, at=clock.now(), chains=chains, faults=[*earlier.faults])
     _read_chains(found, rows.heads(), None, None)
     _hold_to_checkpoints(found, earlier, None, (), whole=False)
+    found.note(crosscheck.halt_faults(list(found.chains)))
     for account in Account.objects.all():
         live = list(Order.objects.filter(live=True, account=account).values_list("pk", flat=True))
         for start in range(0, len(live), rows.BATCH):

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from guardrails_site.amounts import ZERO
 from guardrails_site.audit.rows import Row
 from orders.compliance.limits import settings_in
+from policies.units import read_allowance
 
 MOST_LISTED = 500
 
@@ -17,14 +19,20 @@ _SECTIONS = {
     "account.mode_changed": "limits",
     "order.approved": "reviews",
     "order.rejected": "reviews",
+    "plan.approved": "reviews",
+    "plan.vetoed": "reviews",
     "halt.": "halts",
     "flatten.": "halts",
+    "own_closes.": "halts",
     "incident.": "incidents",
     "drill.": "drills",
     "export.": "exports",
-    **dict.fromkeys(("person.", "key.", "agent.", "account.", "grant."), "access"),
+    **dict.fromkeys(("person.", "key.", "agent.", "account.", "grant.", "credentials."), "access"),
+    "connection.changed": "access",
 }
 _STARTS = tuple(_SECTIONS)
+# They would push the changes out of a list that is cut short.
+_ROUTINE = {"person.logged_in", "person.logged_out", "person.code_accepted"}
 
 
 @dataclass
@@ -81,11 +89,9 @@ class Report:
 
     def count_event(self, row: Row, account: str, changes: list[str]) -> None:
         self.kinds[row.kind] += 1
-        if row.kind == "decision":
-            self._count_decision(row, account)
-        elif row.kind.startswith("requests."):
+        if row.kind.startswith("requests."):
             self.turned_away[row.kind.partition(".")[2]] += row.data["count"]
-        elif row.kind.startswith(_STARTS):
+        elif row.kind.startswith(_STARTS) and row.kind not in _ROUTINE:
             section = next(name for start, name in _SECTIONS.items() if row.kind.startswith(start))
             # A line keeps no more than it shows: a policy or an agent's message can be long.
             data = {name: _brief(value) for name, value in row.data.items() if name != "policy"}
@@ -97,14 +103,15 @@ class Report:
         if values["authorized"] == "no":
             self.lists["unmatched"].add(values)
 
-    def _count_decision(self, row: Row, account: str) -> None:
+    def count_decision(self, row: Row, account: str, policy: Mapping[str, Any]) -> None:
         verdict, preview = row.data["verdict"], row.data.get("route") == "preview"
         outcome = row.data["outcome"]
         if preview or verdict.get("shadow"):
             outcome = f"{'preview' if preview else 'shadow mode'}: would be {verdict['finding']}"
         self.outcomes[outcome] += 1
         self.reasons.update({reason["code"] for reason in verdict.get("reasons", ())})
-        for setting, (used, limit) in () if preview else verdict.get("usage", {}).items():
+        usage = verdict.get("usage", {}) | _loss_usage(row.data.get("facts", {}), policy)
+        for setting, (used, limit) in () if preview else usage.items():
             peak = Peak(Decimal(used), Decimal(limit), row.fields["at"])
             use = self.use.setdefault((account, setting), LimitUse())
             if use.asked is None or peak.share > use.asked.share:
@@ -127,6 +134,17 @@ class Report:
             # Rounded down, so that one stray order among many never shows as 100%.
             "matched_percent": Decimal(matched * 1000 // (self.at_broker or 1)) / 10,
         }
+
+
+def _loss_usage(facts: Mapping[str, Any], policy: Mapping[str, Any]) -> dict[str, Any]:
+    """An order does not use up a loss limit, so its verdict has no figure for one."""
+    usage = {}
+    for setting, profit in (("daily", "profit"), ("strategy_daily", "strategy_profit")):
+        if "funds" in facts and (limit := policy.get("loss", {}).get(setting)):
+            loss = max(-Decimal(facts["day"].get(profit, 0)), ZERO)
+            base = Decimal(facts["funds"]["day_start_equity"])
+            usage[f"loss.{setting}"] = (loss, read_allowance(limit).of(base))
+    return usage
 
 
 def _brief(value: Any) -> Any:

@@ -25,9 +25,12 @@ from orders.desk.navigation import Link, Section
 from orders.desk.page import DeskRequest, page
 from orders.desk.paging import paginate
 from policies.labels import label_of
+from policies.settings import SETTINGS
 
 _CHECK_OVERDUE = timedelta(minutes=30)
 _LONGEST_GIST = 240
+# Left to the event's own page.
+_TOO_FINE = ("_at", "identity", "sha256")
 
 
 @page
@@ -108,7 +111,9 @@ def past_limits(request: DeskRequest) -> HttpResponse:
 
 def _by_section(policy: dict[str, Any]) -> list[tuple[str, list[tuple[str, str]]]]:
     sections: dict[str, list[tuple[str, str]]] = {}
-    for name, value in settings_in(policy):
+    # The log sorts names by the alphabet. This is the order of the policy's own page.
+    places = {name: place for place, name in enumerate(SETTINGS)}
+    for name, value in sorted(settings_in(policy), key=lambda s: places.get(s[0], len(places))):
         section, *inner = name.split(".")
         # A factor's name is the trader's own.
         names = [".".join([section, *inner[:n]]) for n in range(1, len(inner) + 1)] or [section]
@@ -121,7 +126,11 @@ def _gist(row: Row) -> str:
     data = row.data
     verdict = data.get("verdict")
     text = verdict.get("message") if isinstance(verdict, dict) else data.get("title")
-    simple = {name: v for name, v in data.items() if v != "" and isinstance(v, str | int)}
+    simple = {
+        name: value
+        for name, value in data.items()
+        if value != "" and isinstance(value, str | int) and not name.endswith(_TOO_FINE)
+    }
     text = str(text or ", ".join(f"{name.replace('_', ' ')}: {v}" for name, v in simple.items()))
     return f"{text[:_LONGEST_GIST]}…" if len(text) > _LONGEST_GIST else text
 

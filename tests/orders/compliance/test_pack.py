@@ -19,6 +19,7 @@ from orders.compliance.scope import Scope
 from orders.compliance.sheets import cell
 from orders.models import Order
 from orders.usecases.review import approve_order
+from orders.usecases.setup import describe_agent
 from policies.versions import SignOff
 from tests.orders.compliance.support import (
     export,
@@ -145,6 +146,21 @@ def test_the_report_answers_an_auditors_questions(open_gate):
         "kind.of.the.future 1",
     ):
         assert fact in report
+
+
+def test_the_report_has_the_peak_loss_and_the_sheet_the_owner_of_the_time(open_gate):
+    gate = open_gate(policy={"loss": {"daily": "2%"}})
+    gate.trade(buy(50))
+    gate.advance("1s")
+    heir = Person.objects.create(username="heir")
+    describe_agent(agent=gate.agent, owner=heir, purpose="", by=gate.person)
+    gate.set_prices({"AAPL": 190})
+    gate.place(buy(1, price=190))
+
+    pack = export()
+
+    assert "loss.daily 25.0% 500 of 2,000" in report_of(pack)
+    assert [row["owner"] for row in sheet(pack, "decisions.csv")] == ["main", "heir"]
 
 
 def test_an_order_enlarged_at_the_broker_is_not_authorized(gate):

@@ -12,7 +12,7 @@ from orders.compliance import inspection
 from orders.compliance.watch import last_inspection
 from orders.jobs.schedule import run_job
 from tests.orders.compliance.support import delete_events, export, run, sql, then_restored, verify
-from tests.support.gate import buy
+from tests.support.gate import buy, sell
 
 
 def numbers():
@@ -127,11 +127,15 @@ def test_old_rows_are_read_again_only_when_a_whole_check_is_due(busy):
     ("statement", "finding"),
     [
         ("UPDATE audit_event SET actor = 'x' WHERE record LIKE '%new one%'", "columns disagree"),
-        ("UPDATE orders_order SET unit_value = '0' WHERE symbol = 'MSFT'", "in unit_value"),
+        ("UPDATE orders_order SET unit_value = '0' WHERE live", "in unit_value"),
         ("UPDATE policies_policyversion SET document = '{}'", "not the one in the log"),
+        ("UPDATE orders_halt SET lifted_at = created_at", "The halt on account main was lifted"),
+        ("UPDATE orders_halt SET suspension = NOT suspension", "was lifted or changed"),
     ],
 )
-def test_new_rows_live_orders_and_policies_are_checked_each_time(busy, statement, finding):
+def test_new_rows_live_orders_policies_and_halts_are_checked_each_time(busy, statement, finding):
+    busy.step(halt=True)
+    busy.place(sell(1, price=210))
     run_job("verify_log")
     busy.place(buy(1, rationale="A new one."))
     sql(statement)
