@@ -11,14 +11,6 @@ from guardrails_site.amounts import ONE
 INDEXES = frozenset(
     {"SPX", "XSP", "NDX", "XND", "RUT", "MRUT", "VIX", "DJX", "OEX", "XEO", "NANOS"}
 )
-_UNDER_ROOT = {
-    "SPXW": "SPX",
-    "NDXP": "NDX",
-    "RUTW": "RUT",
-    "VIXW": "VIX",
-    "BRKB": "BRK.B",
-    "BFB": "BF.B",
-}
 _STOCK = re.compile(r"[A-Z0-9][A-Z0-9.-]{0,29}")
 _STAND_IN = "OTHER-"
 
@@ -47,10 +39,10 @@ def option(
     """From the venue's spellings. Every class takes the wider ticks, so they are the default."""
     symbol = ours(symbol)
     # Schwab can give a root, such as SPXW, as the underlying.
-    under = ours(underlying) if underlying else underlying_of(symbol).rstrip("0123456789")
+    under = ours(underlying) if underlying and underlying != underlying_of(symbol) else None
     return listings.option(
         symbol,
-        underlying=_UNDER_ROOT.get(under, under),
+        underlying=under,
         penny=penny,
         multiplier=multiplier,
         adjusted=adjusted,
