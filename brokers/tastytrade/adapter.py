@@ -1,7 +1,7 @@
 """tastytrade's Open API."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
@@ -40,9 +40,11 @@ Row = TypeVar("Row")
 API_VERSION = "20251101"
 PAGE_SIZE = 200
 # tastytrade publishes no limit. This is ours.
-_REQUESTS = Limit("all", 150, 60, reserved=30)
+_REQUESTS = Limit("all", 180, 60, reserved=30)
 # A search needs a start, and no order is older than the broker.
 _EVER = "2017-01-01"
+# Live orders older than this get a search of their own, by status.
+_ONE_SEARCH_COVERS = timedelta(hours=8)
 
 
 class _Balances(Dashed):
@@ -167,7 +169,9 @@ class Tastytrade(RetailAdapter):
     def _list(self, since: datetime, live_since: datetime | None) -> list[BrokerOrder]:
         # Not /orders/live, which tastytrade asks clients not to poll.
         found: list[Order] = []
-        if live_since is None or live_since < since:
+        if live_since and live_since > since - _ONE_SEARCH_COVERS:
+            since = min(since, live_since)
+        else:
             live = {"status[]": WORKING, "start-date": _EVER}
             found += self._search("orders", Many[Order], live)
         found += self._search("orders", Many[Order], {"start-at": _stamp(since)})

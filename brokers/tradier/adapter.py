@@ -72,7 +72,7 @@ class Tradier(RetailAdapter):
             self.credentials,
             SANDBOX if account.paper else LIVE,
             lambda: {"Authorization": f"Bearer {self.credentials['access_token']}"},
-            limits=[Limit("account", a_minute, 60, reserved=a_minute // 10)],
+            limits=[Limit("account", a_minute, 60, reserved=a_minute // 20)],
             judge=judge,
         )
 

@@ -50,7 +50,8 @@ def strict(api, node, depth=0):
     if "oneOf" in node:
         return {"anyOf": [strict(api, each, depth) for each in node["oneOf"]]}
     for base in node.pop("allOf", []):
-        node["properties"] = resolved(api, base)["properties"] | node.get("properties", {})
+        inherited = resolved(api, base).get("properties", {})
+        node["properties"] = inherited | node.get("properties", {})
     for name in ("items", "additionalProperties"):
         if isinstance(node.get(name), dict):
             node[name] = strict(api, node[name], depth + 1)
