@@ -12,7 +12,7 @@ _FINEST = Decimal("0.00000001")
 def stand_in(name: str, *, multiplier: Decimal = ONE, currency: str = "USD") -> Instrument:
     """It counts toward the limits as a stock would. No venue lists it, so it cannot be traded."""
     # The end of a name tells more contracts apart than its start.
-    symbol = "OTHER-" + re.sub(r"[^A-Z0-9.]+", "-", name.upper())[-24:]
+    symbol = "OTHER-" + re.sub(r"[^A-Z0-9.]+", "-", name.upper()).strip("-")[-24:]
     return Instrument(
         symbol=symbol,
         asset_class=AssetClass.STOCK,

@@ -17,7 +17,8 @@ from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status,
 from brokers.quotes import Quote
 from brokers.replies import batches, readable
 from brokers.retail.refusals import NotFound
-from brokers.retail.symbols import INDEXES, is_option, is_stand_in
+from brokers.retail.symbols import INDEXES, is_option
+from brokers.stand_in import is_stand_in
 from brokers.wire import on_the_grid, opposite
 from guardrails_site import clock
 

@@ -1,18 +1,17 @@
-"""How US brokers spell stocks, indexes and options, and what stands in for everything else."""
+"""How US brokers spell stocks, indexes and options."""
 
 import re
 from decimal import Decimal
 
 from brokers import listings
 from brokers.instruments import AssetClass, Instrument, contract_of, underlying_of
-from guardrails_site.amounts import ONE
+from brokers.stand_in import stand_in
 
 # These have a price but no shares, and their options settle in cash.
 INDEXES = frozenset(
     {"SPX", "XSP", "NDX", "XND", "RUT", "MRUT", "VIX", "DJX", "OEX", "XEO", "NANOS"}
 )
 _STOCK = re.compile(r"[A-Z0-9][A-Z0-9.-]{0,29}")
-_STAND_IN = "OTHER-"
 
 
 def ours(symbol: str) -> str:
@@ -57,18 +56,6 @@ def security(
         multiplier = multiplier or listings.STANDARD_CONTRACT
         return option(symbol, underlying=underlying, multiplier=multiplier)
     return listings.stock(ours(symbol)) if _STOCK.fullmatch(ours(symbol)) else stand_in(symbol)
-
-
-def stand_in(symbol: str, multiplier: Decimal | None = None) -> Instrument:
-    """A bond, fund, future or coin. It counts toward the limits, but cannot be traded."""
-    name = _STAND_IN + "-".join(re.findall("[A-Z0-9]+", symbol.upper()))
-    # A long name, such as an option's on a future, ends with what tells it from its neighbours.
-    name = name if len(name) <= 30 else f"{name[:12]}{name[-18:]}"
-    return listings.stock(name).model_copy(update={"multiplier": multiplier or ONE})
-
-
-def is_stand_in(instrument: Instrument) -> bool:
-    return instrument.symbol.startswith(_STAND_IN)
 
 
 def delivered_by(ended: Instrument) -> Instrument | None:

@@ -8,6 +8,7 @@ from brokers.instruments import Instrument
 from brokers.replies import MaybeNumber, Wire
 from brokers.retail import symbols
 from brokers.retail.refusals import NotFound, cause_of
+from brokers.stand_in import stand_in
 from brokers.transport import Reply, judge_by_status
 
 # An exchange-traded fund reads back as a collective investment.
@@ -32,7 +33,7 @@ class Security(Camel):
             return symbols.security(
                 self.symbol, underlying=self.underlying_symbol, multiplier=self.option_multiplier
             )
-        return symbols.stand_in(self.symbol or self.cusip or self.instrument_id or self.asset_type)
+        return stand_in(self.symbol or self.cusip or self.instrument_id or self.asset_type)
 
 
 def spelled(symbol: str) -> str:

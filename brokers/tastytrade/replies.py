@@ -10,7 +10,9 @@ from brokers.instruments import Instrument
 from brokers.replies import Wire
 from brokers.retail import symbols
 from brokers.retail.refusals import NotFound, cause_of
+from brokers.stand_in import stand_in
 from brokers.transport import Reply, judge_by_status
+from guardrails_site.amounts import ONE
 
 Body = TypeVar("Body")
 
@@ -80,4 +82,4 @@ def instrument_of(
 ) -> Instrument:
     if kind in (STOCK, OPTION):
         return symbols.security(symbol, underlying=underlying, multiplier=multiplier)
-    return symbols.stand_in(symbol, multiplier)
+    return stand_in(symbol, multiplier=multiplier or ONE)

@@ -78,9 +78,7 @@ def test_a_minute_of_the_jobs_leaves_room_for_another_open(venue, api):
     run_job("selftest", venue.account)
 
     assert sql.snapshot(venue.account).book.reconcile.problem is None
-    print(
-        venue.venue, len(venue.exchanges), sum("market" in str(r.url) for r, _ in venue.exchanges)
-    )
+    assert len(venue.exchanges) <= 70
     assert send(api, buy(5, STOCK, "50.11"))["state"] == "working"
 
 
