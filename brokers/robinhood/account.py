@@ -2,14 +2,16 @@
 
 import hashlib
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from brokers.errors import BrokerRefused
 from brokers.robinhood import shapes
-from brokers.robinhood.tools import Tools
 from brokers.robinhood.venue import OPTION_TOOLS, STOCK_TOOLS
 from guardrails_site import clock
 from guardrails_site.values import printable
+
+if TYPE_CHECKING:
+    from brokers.robinhood.tools import Tools
 
 _KEPT_FOR = timedelta(minutes=10)
 
@@ -17,7 +19,7 @@ _KEPT_FOR = timedelta(minutes=10)
 known_accounts: dict[int, tuple[str, datetime, shapes.Account]] = {}
 
 
-def agentic_account(tools: Tools) -> shapes.Account:
+def agentic_account(tools: "Tools") -> shapes.Account:
     """A login can read all of a person's accounts. Only this one may be used."""
     wanted = tools.settings.account_number
     login = hashlib.sha256(f"{tools.token()} {wanted}".encode()).hexdigest()
@@ -37,7 +39,7 @@ def agentic_account(tools: Tools) -> shapes.Account:
     return accounts[0]
 
 
-def obstacle_to_spreads(tools: Tools, offered: dict[str, dict[str, Any]]) -> str | None:
+def obstacle_to_spreads(tools: "Tools", offered: dict[str, dict[str, Any]]) -> str | None:
     takes = offered.get(tools.name_of("place_option_order"), {}).get("properties", {})
     account = agentic_account(tools)
     if "direction" not in takes or takes.get("legs", {}).get("maxItems", 2) < 2:
@@ -49,7 +51,7 @@ def obstacle_to_spreads(tools: Tools, offered: dict[str, dict[str, Any]]) -> str
     return None
 
 
-def probe_surface(tools: Tools) -> str:
+def probe_surface(tools: "Tools") -> str:
     offered, needed = tools.schemas(), [tools.name_of(t) for t in (*STOCK_TOOLS, *OPTION_TOOLS)]
     if missing := [name for name in needed if name not in offered]:
         raise BrokerRefused(

@@ -3,9 +3,9 @@
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from brokers import listings
 from brokers.adapter import Adapter
@@ -32,21 +32,18 @@ from brokers.replies import parse, readable
 from brokers.robinhood import orders, shapes
 from brokers.robinhood.account import agentic_account, obstacle_to_spreads, probe_surface
 from brokers.robinhood.market import Market
-from brokers.robinhood.tools import Tools
-from brokers.robinhood.venue import RobinhoodSettings
+from brokers.robinhood.order_lists import ORDER_SHAPES, find_order, list_orders
+from brokers.robinhood.venue import VENUE, RobinhoodSettings
 from brokers.wire import on_the_grid
 from guardrails_site import clock
 from guardrails_site.values import printable
 
+if TYPE_CHECKING:
+    from brokers.robinhood.tools import Tools
+
 # A place begins no call after this, so that it ends within the 30 s that the gate allows.
 PLACING_SECONDS = 12
 DUST_USD = 10
-_ORDER_SHAPES: dict[str, type[shapes.Order]] = {
-    "equity": shapes.StockOrder,
-    "option": shapes.OptionOrder,
-}
-# Robinhood filters by one state at a time. An order leaves the other live ones within moments.
-_LASTING_STATES = ("queued", "confirmed", "partially_filled")
 
 
 class Robinhood(Adapter):
@@ -69,7 +66,12 @@ class Robinhood(Adapter):
         )
 
     @cached_property
-    def tools(self) -> Tools:
+    def tools(self) -> "Tools":
+        if obstacle := VENUE.obstacle(paper=self.account.paper):
+            raise BrokerRefused(obstacle)
+        # Only now, since it needs the extra.
+        from brokers.robinhood.tools import Tools
+
         return Tools(self.credentials)
 
     @cached_property
@@ -171,7 +173,7 @@ class Robinhood(Adapter):
                     "and turn trade approvals off."
                 )
             with suppress(BrokerError), readable():
-                if report := self._reports([parse(_ORDER_SHAPES[kind], reply["order"])])[0]:
+                if report := self._reports([parse(ORDER_SHAPES[kind], reply["order"])])[0]:
                     return report
             # Robinhood does not echo our id, so its own is worth keeping even without the rest.
             return BrokerOrder(
@@ -184,7 +186,7 @@ class Robinhood(Adapter):
 
     def cancel(self, order_id: str) -> None:
         with urgently(), self.tools.together():
-            found = self._find(order_id)
+            found = find_order(self.tools, order_id)
             if found is None or not orders.status_of(found).live:
                 return
             kind = "option" if isinstance(found, shapes.OptionOrder) else "equity"
@@ -196,29 +198,21 @@ class Robinhood(Adapter):
                     raise BrokerRefused("Robinhood did not accept the cancel.")
             except BrokerRefused:
                 # Its words do not say whether the order had just ended.
-                if (found := self._find(order_id)) and orders.status_of(found).live:
+                if (found := find_order(self.tools, order_id)) and orders.status_of(found).live:
                     raise
 
     def order(self, order_id: str) -> BrokerOrder | None:
         with self.tools.together():
-            found = self._find(order_id)
+            found = find_order(self.tools, order_id)
             return self._reports([found])[0] if found else None
 
     def orders(self, since: datetime) -> list[BrokerOrder]:
-        filters = [{"state": state} for state in _LASTING_STATES]
-        # Last, so that an order which moves between the other lists is still in this one.
-        filters.append({"created_at_gte": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"})
         with self.tools.together():
-            rows = {
-                row.id: row
-                for kind in _ORDER_SHAPES
-                for wanted in filters
-                for row in self._list(kind, **wanted)
-            }
-            reports = self._reports(list(rows.values()))
+            rows = list_orders(self.tools, since)
+            reports = self._reports(rows)
         self._left_out = [
             _described(row)
-            for row, report in zip(rows.values(), reports, strict=True)
+            for row, report in zip(rows, reports, strict=True)
             if report is None and orders.status_of(row).live
         ]
         return [report for report in reports if report]
@@ -236,21 +230,6 @@ class Robinhood(Adapter):
                 raise BrokerRefused(f"Robinhood does not list {leg.symbol}.", Cause.BAD_ORDER)
             ids.append(found[0])
         return orders.option_arguments(request.model_copy(update={"terms": terms}), ids)
-
-    def _list(self, kind: str, **filters: str) -> list[shapes.Order]:
-        shape = _ORDER_SHAPES[kind]
-        return self.tools.read_all(
-            f"get_{kind}_orders", "orders", shape, **self._whose(), **filters
-        )
-
-    def _find(self, order_id: str) -> shapes.Order | None:
-        try:
-            uuid.UUID(order_id)
-        except ValueError:
-            # An agent can report any id, and Robinhood would call this one a bad request.
-            return None
-        rows = (row for kind in _ORDER_SHAPES for row in self._list(kind, order_id=order_id))
-        return next((row for row in rows if row.id == order_id), None)
 
     def _reports(self, rows: Sequence[Any]) -> list[BrokerOrder | None]:
         legs = [leg for row in rows if isinstance(row, shapes.OptionOrder) for leg in row.legs]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 from brokers import listings
 from brokers.instruments import AssetClass, Contract, Instrument, Right, asset_class_of, contract_of
@@ -10,8 +11,10 @@ from brokers.protocol import CompanyDates
 from brokers.quotes import Quote
 from brokers.replies import batches
 from brokers.robinhood import shapes
-from brokers.robinhood.tools import Tools
 from guardrails_site import clock
+
+if TYPE_CHECKING:
+    from brokers.robinhood.tools import Tools
 
 _MOST_IN_A_CALL = 20
 # A corporate action can change a contract's terms.
@@ -23,7 +26,7 @@ known_options: dict[str, tuple[datetime, str, Instrument]] = {}
 
 
 class Market:
-    def __init__(self, tools: Tools) -> None:
+    def __init__(self, tools: "Tools") -> None:
         self.tools = tools
 
     def instrument(self, symbol: str) -> Instrument | None:

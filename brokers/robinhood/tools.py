@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import parse_qs, urlsplit
 
 import simplejson
@@ -23,10 +23,9 @@ from brokers.errors import (
     before_sending,
 )
 from brokers.replies import every_page, parse, read_json, readable
-from brokers.robinhood.venue import FLOW, VENUE, RobinhoodSettings
-
-if TYPE_CHECKING:
-    from brokers.robinhood.session import Session
+from brokers.robinhood import sessions
+from brokers.robinhood.sessions import Session
+from brokers.robinhood.venue import FLOW, RobinhoodSettings
 
 Shape = TypeVar("Shape")
 
@@ -62,8 +61,6 @@ class Tools:
         return self.settings.tool_names.get(tool, tool)
 
     def token(self) -> str:
-        if obstacle := VENUE.obstacle(paper=self.account.paper):
-            raise BrokerRefused(obstacle)
         return oauth.access_token(FLOW, self.credentials)
 
     @contextmanager
@@ -76,8 +73,9 @@ class Tools:
                 yield
         finally:
             self._deadline, self._depth = before, self._depth - 1
-            if not self._depth:
-                self._close()
+            if self._session and not self._depth:
+                sessions.keep(self.account.pk, self._session)
+                self._session = None
 
     def schemas(self) -> dict[str, dict[str, Any]]:
         """What each tool that Robinhood offers this login takes, by its name there."""
@@ -105,50 +103,46 @@ class Tools:
         """Place or cancel, once. BrokerRefused means that Robinhood surely did not act."""
         with self.together():
             with before_sending():
-                session = self._reading(lambda session: session)
-            from brokers.robinhood.session import NeverConnected
-
+                # A kept session may have lapsed, and an order gets only one try.
+                session = self._reading(lambda session: session, reuse=False)
             try:
                 with self._watched():
                     return self._call(session, tool, arguments, changes=True)
             except Throttled as error:
                 raise BrokerRefused(str(error), Cause.THROTTLED) from None
-            except NeverConnected as error:
+            except sessions.NeverConnected as error:
                 raise BrokerRefused(f"{error} Nothing was sent.") from None
             except LoginExpired:
                 self.credentials.discard_token()
                 raise
 
-    def _reading(self, work: "Callable[[Session], Shape]") -> Shape:
+    def _reading(self, work: Callable[[Session], Shape], *, reuse: bool = True) -> Shape:
         with self.together():
             try:
                 with self._watched():
-                    return work(self._turn())
+                    return work(self._turn(reuse=reuse))
             except LoginExpired:
                 if not self.credentials.discard_token():
                     raise
+            except sessions.SessionLost:
+                pass
             with self._watched():
-                return work(self._turn())
+                return work(self._turn(reuse=False))
 
-    def _turn(self) -> "Session":
-        """The session, once the budget allows another call."""
-        if self._session is None:
-            token = self.token()
-            # Only now, since the SDK is an extra.
-            from brokers.robinhood.session import Session
-
-            self._wait()
-            self._session = Session(token)
-        self._wait()
-        return self._session
-
-    def _wait(self) -> None:
+    def _turn(self, *, reuse: bool) -> Session:
+        """A session, once the budget allows another call."""
+        token = self.token()
         try:
             budget.spend(self.account, LIMITS)
         except Throttled as error:
             raise _OverBudget(str(error)) from None
-        if time.monotonic() > self._deadline:
+        if self._session is None and reuse:
+            self._session = sessions.take(self.account.pk, token)
+        if self._session is None and time.monotonic() < self._deadline:
+            self._session = Session(token)
+        if self._session is None or time.monotonic() > self._deadline:
             raise BrokerUnavailable("Robinhood is answering too slowly.")
+        return self._session
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
@@ -158,12 +152,13 @@ class Tools:
             error.args = (redact(str(error), self.credentials.known_secrets(), most=300),)
             if isinstance(error, Throttled) and not isinstance(error, _OverBudget):
                 budget.hold_off(self.account, LIMITS)
-            if isinstance(error, LoginExpired):
-                self._close()
+            if self._session and isinstance(error, LoginExpired | BrokerUnavailable):
+                self._session.close()
+                self._session = None
             raise
 
     def _call(
-        self, session: "Session", tool: str, arguments: dict[str, Any], *, changes: bool
+        self, session: Session, tool: str, arguments: dict[str, Any], *, changes: bool
     ) -> Any:
         name, received = self.name_of(tool), ""
         try:
@@ -186,11 +181,6 @@ class Tools:
                 )
                 secrets = self.credentials.known_secrets()
                 record_call(call, secrets=secrets, account=self.account.name, changes=changes)
-
-    def _close(self) -> None:
-        if self._session:
-            self._session.close()
-        self._session = None
 
 
 class _OverBudget(Throttled):

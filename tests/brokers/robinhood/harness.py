@@ -63,6 +63,8 @@ class FakeRobinhood(Harness):
         # The SDK is imported in here, so that only this venue's tests wait for it to load.
         import httpx2
 
+        from brokers.robinhood.sessions import close_kept
+
         known_accounts.clear()
         known_options.clear()
 
@@ -71,10 +73,11 @@ class FakeRobinhood(Harness):
 
         self.server = self.make_server()
         with (
-            patch("brokers.robinhood.session.http_client", client),
+            patch("brokers.robinhood.sessions.http_client", client),
             rerouted(httpx.MockTransport(self.authorize)),
         ):
             yield
+            close_kept()
 
     def make_server(self):
         from mcp import MCPError, types

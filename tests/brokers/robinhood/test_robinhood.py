@@ -1,5 +1,6 @@
 """Robinhood's traps, beyond what the conformance suite covers."""
 
+import asyncio
 import socket
 import threading
 from datetime import date
@@ -15,6 +16,7 @@ from brokers.errors import BrokerRefused, BrokerUnavailable, Cause, LoginExpired
 from brokers.protocol import CompanyDates, Status
 from brokers.robinhood import adapter
 from brokers.robinhood.venue import FLOW
+from guardrails_site import clock
 from tests.brokers.book import PUT, STOCK, WING
 from tests.brokers.conformance.cases import held, later, limit, listed, place, read, request, spread
 from tests.brokers.robinhood.harness import FakeRobinhood
@@ -145,6 +147,38 @@ def test_a_tools_error_is_a_refusal_unless_its_words_leave_doubt(venue):
         assert refusal.value.cause is cause
 
 
+@pytest.mark.parametrize("mishap", ["stream breaks", "farewell refused"])
+def test_what_fails_after_an_order_was_sent_is_no_refusal_of_it(venue, mishap, monkeypatch):
+    """The SDK goes on to resume the stream, or to say that it has stopped waiting."""
+    import httpx2
+
+    from brokers.robinhood.sessions import close_kept
+
+    sent, handle = request(venue, limit(venue)), venue.handle
+
+    async def badly(asked):
+        if asked.method == "GET":
+            raise httpx2.ConnectError("refused")
+        if b"notifications/cancelled" in asked.content:
+            return httpx2.Response(429)
+        answer = await handle(asked)
+        if b"place_" not in asked.content:
+            return answer
+        if mishap == "farewell refused":
+            await asyncio.Event().wait()
+        stream = {"Content-Type": "text/event-stream"}
+        return httpx2.Response(200, headers=stream, content=b"id: 1\nretry: 1\ndata:\n\n")
+
+    venue.handle = badly
+    monkeypatch.setattr("brokers.robinhood.sessions.REPLY_SECONDS", 1)
+    close_kept()
+
+    with pytest.raises(BrokerUnavailable):
+        venue.broker.place(sent)
+
+    assert len(venue.received()) == 1
+
+
 def test_an_answer_that_is_only_an_id_keeps_the_id(venue):
     terms, row = limit(venue), venue.tools.row
     venue.tools.row = lambda order: {"id": id_of(order.number)}
@@ -185,6 +219,16 @@ def test_text_replies_and_addresses_as_cursors_are_read_and_the_guide_is_dropped
     assert len(listed(venue)) == 5
     assert '"confirmed"' in calls[0].received
     assert "Tell the user" not in calls[0].received
+
+
+def test_an_old_order_stays_listed_as_it_changes_state(venue):
+    placed = place(venue, limit(venue))
+    later(3600)
+    assert [order.status for order in listed(venue, clock.now())] == [Status.WORKING]
+
+    venue.fill(Decimal(1), placed.terms.limit_price)
+
+    assert [order.status for order in listed(venue, clock.now())] == [Status.PARTIALLY_FILLED]
 
 
 def test_extended_hours_are_asked_for_only_with_a_limit(venue):
@@ -267,16 +311,18 @@ def served(venue, monkeypatch):
     import httpx2
     import uvicorn
 
-    from brokers.robinhood import session
+    from brokers.robinhood import sessions
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        monkeypatch.setattr(session, "URL", f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
-        monkeypatch.setattr(session, "http_client", httpx2.AsyncClient)
+        monkeypatch.setattr(sessions, "URL", f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
+        monkeypatch.setattr(sessions, "http_client", httpx2.AsyncClient)
         app = venue.server.streamable_http_app()
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
+        venue.sessions = venue.server.session_manager._server_instances
         yield venue
+        sessions.close_kept()
         server.should_exit = True
         thread.join()
 
@@ -285,9 +331,19 @@ def test_over_a_socket_an_order_is_placed_and_a_silent_one_is_given_up_on(served
     terms = limit(served)
     assert place(served, terms).status is Status.WORKING
 
-    monkeypatch.setattr("brokers.robinhood.session.REPLY_SECONDS", 1.5)
+    monkeypatch.setattr("brokers.robinhood.sessions.REPLY_SECONDS", 1.5)
     served.falls_silent = True
     with pytest.raises(BrokerUnavailable):
         place(served, terms)
 
     assert len(served.received()) == 2
+
+
+def test_reads_share_a_session_and_outlive_its_loss(served):
+    for _ in range(2):
+        served.broker.balances()
+    assert len(served.sessions) == 1
+
+    served.sessions.clear()
+
+    assert served.broker.balances().cash == 100_000

@@ -1,8 +1,13 @@
-"""One MCP session with Robinhood, for code that is not asynchronous.
+"""MCP sessions with Robinhood, for code that is not asynchronous.
 
 The SDK runs on a thread of its own, which never touches the database.
 """
 
+import atexit
+import json
+import os
+import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -29,10 +34,47 @@ from brokers.transport import LARGEST_REPLY_BYTES
 Answer = TypeVar("Answer")
 
 REPLY_SECONDS = 8.0
+# Opening a session takes several requests, so each process keeps an account's last one a while.
+KEPT_SECONDS = 30
+
+_kept: dict[tuple[int, int], tuple[float, "Session"]] = {}
+_keeping = threading.Lock()
 
 
 class NeverConnected(BrokerUnavailable):
     """The request surely did not reach Robinhood."""
+
+
+class SessionLost(NeverConnected):
+    """Robinhood has forgotten the session, and so did not read the request."""
+
+
+def take(account_id: int, token: str) -> "Session | None":
+    """A kept session, which is then the caller's alone."""
+    with _keeping:
+        kept_at, session = _kept.pop((os.getpid(), account_id), (0.0, None))
+    if session and (session.token != token or time.monotonic() - kept_at > KEPT_SECONDS):
+        # Not here, where a close may be waiting for its quote.
+        threading.Thread(target=session.close).start()
+        return None
+    return session
+
+
+def keep(account_id: int, session: "Session") -> None:
+    with _keeping:
+        _, kept = _kept.setdefault((os.getpid(), account_id), (time.monotonic(), session))
+    if kept is not session:
+        session.close()
+
+
+@atexit.register
+def close_kept() -> None:
+    with _keeping:
+        # A forked process has its parent's entries, but not their threads.
+        ours = [session for (pid, _), (_, session) in _kept.items() if pid == os.getpid()]
+        _kept.clear()
+    for session in ours:
+        session.close()
 
 
 def http_client(**options: Any) -> httpx2.AsyncClient:
@@ -41,6 +83,7 @@ def http_client(**options: Any) -> httpx2.AsyncClient:
 
 class Session:
     def __init__(self, token: str) -> None:
+        self.token = token
         # The HTTP status of the last request, which the SDK's errors leave out.
         self.status: int | None = None
         self._stack = ExitStack()
@@ -81,7 +124,8 @@ class Session:
     @asynccontextmanager
     async def _connected(self, token: str) -> AsyncIterator[Client]:
         async def note_status(response: httpx2.Response) -> None:
-            if response.request.method == "POST":
+            # The fate of a notification, such as "we have stopped waiting", is not the call's.
+            if {"id", "method"} <= json.loads(response.request.content or "{}").keys():
                 self.status = response.status_code
 
         async with http_client(
@@ -113,9 +157,12 @@ class Session:
         status = self.status or 0
         if status in (401, 403):
             return LoginExpired(f"Robinhood does not accept the login (HTTP {status}).")
+        if status == 404:
+            return SessionLost("Robinhood does not know the session (HTTP 404).")
         if status == 429:
             return Throttled("Robinhood is throttling requests (HTTP 429).")
-        if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+        # With a status, it was the resumption of a reply that could not connect.
+        if not status and isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
             return NeverConnected("Robinhood could not be reached.")
         if isinstance(error, MCPError) and status < 500:
             if error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
