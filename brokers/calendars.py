@@ -12,7 +12,11 @@ from brokers.instruments import AssetClass
 from guardrails_site.values import Value
 
 NEW_YORK = ZoneInfo("America/New_York")
+_DAY = timedelta(days=1)
 _PRE_MARKET, _OPEN = time(4), time(9, 30)
+_AFTER_HOURS = timedelta(hours=4)
+# In New York time, which is always an hour ahead of Chicago's.
+_GLOBEX_OPENS, _GLOBEX_CLOSES = time(18), time(17)
 
 
 class Phase(StrEnum):
@@ -33,26 +37,60 @@ ALWAYS_OPEN = Session(phase=Phase.REGULAR)
 def session_at(asset_class: AssetClass, now: datetime) -> Session:
     if asset_class in (AssetClass.CRYPTO, AssetClass.PERPETUAL):
         return ALWAYS_OPEN
-    local = now.astimezone(NEW_YORK)
-    today, clock_time = local.date(), local.time()
-
-    phase = Phase.CLOSED
+    if asset_class is AssetClass.FUTURE:
+        return _futures_session(now)
+    today, phase = new_york_day(now), Phase.CLOSED
     if is_trading_day(today):
-        half_day = today in _nyse(today.year, "half_day")
-        close, late_close = (time(13), time(17)) if half_day else (time(16), time(20))
-        if _OPEN <= clock_time < close:
+        close = closing_bell(today)
+        if _at(today, _OPEN) <= now < close:
             phase = Phase.REGULAR
-        elif asset_class is AssetClass.STOCK and _PRE_MARKET <= clock_time < late_close:
+        elif (
+            asset_class is AssetClass.STOCK
+            and _at(today, _PRE_MARKET) <= now < close + _AFTER_HOURS
+        ):
             phase = Phase.EXTENDED
+    opens_today = is_trading_day(today) and now < _at(today, _OPEN)
+    return Session(
+        phase=phase, next_open=_at(today if opens_today else next_trading_day(today), _OPEN)
+    )
 
-    day = today if clock_time < _OPEN else today + timedelta(days=1)
-    while not is_trading_day(day):
-        day += timedelta(days=1)
-    return Session(phase=phase, next_open=datetime.combine(day, _OPEN, NEW_YORK))
+
+def _futures_session(now: datetime) -> Session:
+    """A stock-market holiday counts as closed, though CME runs a short session on most."""
+    day = new_york_day(now)
+    if now >= _at(day, _GLOBEX_OPENS):
+        day += _DAY
+    close = closing_bell(day) if is_half_day(day) else _at(day, _GLOBEX_CLOSES)
+    phase = Phase.REGULAR if is_trading_day(day) and now < close else Phase.CLOSED
+    return Session(phase=phase, next_open=_at(next_trading_day(day) - _DAY, _GLOBEX_OPENS))
+
+
+def new_york_day(now: datetime) -> date:
+    return now.astimezone(NEW_YORK).date()
+
+
+def closing_bell(day: date) -> datetime:
+    return _at(day, time(13) if is_half_day(day) else time(16))
 
 
 def is_trading_day(day: date) -> bool:
     return day.weekday() < 5 and day not in _nyse(day.year, "public")
+
+
+def is_half_day(day: date) -> bool:
+    return day in _nyse(day.year, "half_day")
+
+
+def next_trading_day(day: date, count: int = 1) -> date:
+    for _ in range(count):
+        day += _DAY
+        while not is_trading_day(day):
+            day += _DAY
+    return day
+
+
+def _at(day: date, clock_time: time) -> datetime:
+    return datetime.combine(day, clock_time, NEW_YORK)
 
 
 @cache

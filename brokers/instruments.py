@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from pydantic import Field
 
+from brokers.futures import family_of
 from guardrails_site.amounts import ONE, ZERO, Exact
 from guardrails_site.values import Value
 
@@ -91,6 +92,23 @@ class Instrument(Value):
         return contract_of(self.symbol) if self.asset_class is AssetClass.OPTION else None
 
     @property
+    def is_adjusted(self) -> bool:
+        contract = self.contract
+        return bool(
+            contract and (self.adjusted or self.multiplier != 100 or contract.root[-1].isdigit())
+        )
+
+    @property
+    def is_crypto(self) -> bool:
+        return self.asset_class in (AssetClass.CRYPTO, AssetClass.PERPETUAL)
+
+    @property
+    def family(self) -> str:
+        """What its exposure is counted under: the underlying, with a micro under its mini."""
+        is_future = self.asset_class is AssetClass.FUTURE
+        return family_of(self.underlying) if is_future else self.underlying
+
+    @property
     def point_value(self) -> Decimal:
         """What a price move of 1 is worth on one unit, in the account's currency."""
         return self.multiplier * self.exchange_rate
@@ -106,6 +124,11 @@ class Instrument(Value):
     def tick_at(self, price: Decimal) -> Decimal:
         coarse = self.coarse_tick and self.coarse_from is not None and price >= self.coarse_from
         return self.coarse_tick if coarse and self.coarse_tick else self.tick
+
+    def on_tick(self, price: Decimal, *, up: bool) -> Decimal:
+        tick = self.tick_at(price)
+        below = price // tick * tick
+        return max(below + tick if up and below < price else below, self.tick)
 
 
 def read_symbol(text: str) -> str:
@@ -136,5 +159,7 @@ def underlying_of(symbol: str) -> str:
 def _parse(symbol: str) -> tuple[AssetClass, str]:
     for asset_class, shape in _SHAPES.items():
         if match := shape.fullmatch(symbol):
-            return asset_class, match[1]
+            # An adjusted contract's root is its underlying and a digit.
+            is_option = asset_class is AssetClass.OPTION
+            return asset_class, match[1].rstrip("0123456789") if is_option else match[1]
     raise ValueError(f"{symbol!r} is not a symbol.")

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from enum import StrEnum
 
 from pydantic import AwareDatetime, Field
 
 from brokers.calendars import Session, session_at
+from brokers.errors import Cause
 from brokers.instruments import AssetClass, Instrument
 from brokers.quotes import Quote
 from guardrails_site.amounts import ZERO, Exact, plain
@@ -21,6 +22,10 @@ class Side(StrEnum):
     @property
     def sign(self) -> int:
         return 1 if self is Side.BUY else -1
+
+    @property
+    def opposite(self) -> "Side":
+        return Side.SELL if self is Side.BUY else Side.BUY
 
 
 class OrderType(StrEnum):
@@ -117,6 +122,8 @@ class BrokerOrder(Value):
     placed_at: AwareDatetime
     changed_at: AwareDatetime
     note: str = ""
+    # Why it was rejected, at a venue that accepts an order first and refuses it later.
+    cause: Cause | None = None
 
 
 class BrokerPosition(Value):
@@ -142,7 +149,7 @@ class ActivityKind(StrEnum):
 
 
 class Activity(Value):
-    """Something that happened without an order. A fill's own fee is not one."""
+    """Something that happened without an order. A fee that its order reports is not one."""
 
     id: str = Field(min_length=1, max_length=100)
     kind: ActivityKind
@@ -169,8 +176,19 @@ class CompanyDates(Value):
     dividend: Exact | None = None
 
 
+class Loan(Value):
+    """A wallet's standing at a lending protocol, in the account's currency."""
+
+    collateral: Exact
+    debt: Exact
+    # A fraction of the collateral.
+    liquidation_threshold: Exact
+
+
 class Capabilities(Value):
     asset_classes: frozenset[AssetClass]
+    # False for a venue that can only be read, whose agents use /authorize.
+    takes_orders: bool = True
     order_types: frozenset[OrderType] = frozenset(OrderType)
     times_in_force: frozenset[TimeInForce] = frozenset(TimeInForce)
     spreads: bool = False
@@ -183,6 +201,8 @@ class Capabilities(Value):
     # How each is worked out, where the venue does not give it.
     derives_quotes: str | None = None
     derives_equity: str | None = None
+    # How far behind its list of orders may be.
+    orders_lag: timedelta = timedelta(0)
     # Whether an order comes back with the wire id that it was sent with.
     echoes_wire_id: bool = True
 
@@ -256,6 +276,14 @@ class Broker(ABC):
 
     def login_expires_at(self) -> datetime | None:
         """When a person must log in again, if ever."""
+        return None
+
+    def as_of(self) -> datetime | None:
+        """When its records were last true, if they are a copy and not the venue's own."""
+        return None
+
+    def loan(self) -> Loan | None:
+        """What the venue itself knows of the account's borrowing, if anything."""
         return None
 
     # Each of the rest is called only if the capabilities offer it.

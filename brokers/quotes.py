@@ -18,6 +18,8 @@ class Quote(Value):
     ask_size: Exact | None = None
     delayed: bool = False
     delta: Exact | None = None
+    # For a price in another currency than the account's. The gate sets this.
+    exchange_rate: Exact | None = None
 
     @property
     def mid(self) -> Decimal:

@@ -16,6 +16,10 @@ class Value(BaseModel):
         """The JSON form. Defaults are written out, so a later default cannot change its meaning."""
         return self.model_dump(mode="json", exclude_none=True)
 
+    def compact(self) -> dict[str, Any]:
+        """The JSON form without defaults. It is for facts, whose defaults never change."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
 
 def describe_faults(error: ValidationError) -> str:
     """Name each field at fault and the form it accepts, without repeating what was sent."""

@@ -21,7 +21,8 @@ from policies.models import read_policy
 from policies.policy import Policy
 
 _KEY_HOLDER = """
-SELECT account.*, api_key.id AS key_id, agent.id AS agent_id, agent.name AS agent_name
+SELECT account.*, api_key.id AS key_id, agent.id AS agent_id, agent.name AS agent_name,
+    granted.duty AS duty
 FROM access_apikey api_key
 JOIN access_agent agent ON agent.id = api_key.agent_id
 LEFT JOIN orders_grant granted ON granted.agent_id = agent.id
@@ -31,7 +32,8 @@ WHERE api_key.hash = %s AND api_key.revoked_at IS NULL
 
 _SNAPSHOT = """
 SELECT stored.book, account.shadow, policy.number, policy.document,
-    (SELECT listed FROM orders_listing WHERE account_id = account.id AND symbol = %(symbol)s)
+    (SELECT listed FROM orders_listing WHERE account_id = account.id AND symbol = %(symbol)s),
+    (SELECT group_id FROM orders_groupmember WHERE account_id = account.id)
 FROM brokers_account account
 JOIN orders_storedbook stored ON stored.account_id = account.id
 LEFT JOIN policies_policyversion policy ON policy.id = (
@@ -66,6 +68,8 @@ SELECT
             AND (state <> 'shadow' OR created_at > %(twin_since)s) LIMIT 1),
         (SELECT id || ' ' || state {_ALIKE} AND %(twins)s AND filled_at > %(twin_since)s LIMIT 1)),
     (SELECT id {_OTHERS} AND symbol = %(symbol)s AND live AND effect = 'open' LIMIT 1),
+    (SELECT MAX(ends_at) FROM orders_blackout WHERE ends_at > %(now)s AND starts_at <= %(now)s
+        AND (account_id IS NULL OR account_id = %(account)s)),
     (SELECT COUNT(*) {_IN_SYMBOL}), (SELECT MIN(created_at) {_IN_SYMBOL}),
     (SELECT COUNT(*) {_IN_ACCOUNT}), (SELECT MIN(created_at) {_IN_ACCOUNT})
 """
@@ -76,6 +80,8 @@ class KeyHolder:
     key_id: int
     agent: Agent
     accounts: list[Account]
+    # By account id.
+    duties: dict[int, str]
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,7 @@ class Snapshot:
     policy: Policy | None
     policy_version: int | None
     listed: Listed | None
+    group_id: int | None
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,7 @@ class History:
     suspended: bool
     twin: Twin | None
     live_open: str | None
+    blackout_until: datetime | None
     # How many, and the time of the oldest.
     opens_in_symbol: tuple[int, datetime | None]
     opens_in_account: tuple[int, datetime | None]
@@ -108,12 +116,13 @@ def key_holder(key_hash: str) -> KeyHolder | None:
     if not rows:
         return None
     agent = Agent.from_db("default", ["id", "name"], [rows[0].agent_id, rows[0].agent_name])
-    return KeyHolder(rows[0].key_id, agent, [row for row in rows if row.pk is not None])
+    granted = [row for row in rows if row.pk is not None]
+    return KeyHolder(rows[0].key_id, agent, granted, {row.pk: row.duty for row in granted})
 
 
 def snapshot(account: Account, symbol: str = "") -> Snapshot:
     now = connection.ops.adapt_datetimefield_value(clock.now())
-    book, shadow, version, policy, listed = _one_row(
+    book, shadow, version, policy, listed, group_id = _one_row(
         _SNAPSHOT, {"account": account.pk, "symbol": symbol, "now": now}
     )
     return Snapshot(
@@ -123,6 +132,7 @@ def snapshot(account: Account, symbol: str = "") -> Snapshot:
         policy=read_policy(policy) if policy else None,
         policy_version=version,
         listed=Listed.model_validate_json(listed) if listed else None,
+        group_id=group_id,
     )
 
 
@@ -146,11 +156,12 @@ def history(
 ) -> History:
     """Halts, and the other orders that bear on this one."""
     rate, stored = policy.rate, connection.ops.adapt_datetimefield_value
-    earlier, halted, suspended, twin, live_open, *opens = _one_row(
+    earlier, halted, suspended, twin, live_open, blackout, *opens = _one_row(
         _HISTORY,
         {
             "account": account.pk,
             "agent": agent_id,
+            "now": stored(now),
             "client_id": client_order_id,
             "itself": itself,
             "symbol": symbol,
@@ -169,6 +180,7 @@ def history(
         suspended=bool(suspended),
         twin=Twin(size=size, id=twin_id, state=twin_state) if twin else None,
         live_open=live_open,
+        blackout_until=_moment(blackout),
         opens_in_symbol=(opens[0], _moment(opens[1])),
         opens_in_account=(opens[2], _moment(opens[3])),
     )

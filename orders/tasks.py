@@ -7,6 +7,7 @@ from django.db import close_old_connections
 
 from brokers.models import Account
 from guardrails_site.celery import app
+from orders.alerts.job_runs import note_run
 from orders.jobs.job import AccountJob
 from orders.jobs.schedule import JOBS, run_job
 
@@ -26,6 +27,8 @@ def run_for_account(*, job: str, account_id: int) -> None:
     account, details = Account.objects.get(pk=account_id), JOBS[job]
     if isinstance(details, AccountJob) and details.is_due(account):
         run_job(job, account)
+    else:
+        note_run(job, account)
 
 
 @task_postrun.connect

@@ -22,7 +22,10 @@ class Route(StrEnum):
     AUTHORIZE = "authorize"
     PREVIEW = "preview"
     CLOSE = "close"
-    # Found at the broker, never decided.
+    AMEND = "amend"
+    CANCEL = "cancel"
+    # Found at the broker: an exit of an entry that was decided, or an order that never was.
+    BRACKET = "bracket"
     OUTSIDE = "outside"
 
 
@@ -34,6 +37,10 @@ class Requester:
     person: Person | None = None
     # The server sends it, and it becomes the agent's order.
     on_its_behalf: bool = False
+
+    @classmethod
+    def server_for(cls, agent_id: int | None) -> "Requester":
+        return cls(Agent.objects.get(pk=agent_id) if agent_id else None, on_its_behalf=True)
 
     @property
     def sender(self) -> Sender:
@@ -64,6 +71,8 @@ def record_decision(
     data = {
         "decision": decision_id,
         "route": route.value,
+        "agent": by.agent.name if by.agent else None,
+        "symbol": symbol,
         "outcome": verdict.outcome.value,
         "policy_version": policy_version,
         "rules_version": RULES_VERSION,

@@ -4,10 +4,10 @@ import logging
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from guardrails_site.amounts import ZERO, floor_to, plain
+from guardrails_site.amounts import LARGEST, ZERO, floor_to, plain
 from policies import guards
 from policies.facts import Facts
-from policies.guards.case import Case, Limit, WrongSize, effect_of
+from policies.guards.case import Case, Limit, WrongSize
 from policies.guards.review import liquidation_unit_value
 from policies.intent import Intent
 from policies.policy import FALLBACK, Policy
@@ -22,7 +22,7 @@ RULES_VERSION = 1
 NO_POLICY = Denial(
     code=Reason.NO_POLICY, message="This account has no policy in force. A person must set one."
 )
-_SHADOW = Denial(
+SHADOW = Denial(
     code=Reason.SHADOW_MODE,
     message="The account is in shadow mode, so nothing is traded. Do not place this order.",
 )
@@ -69,32 +69,34 @@ class _Tally:
 
 def evaluate(intent: Intent, facts: Facts, policy: Policy | None) -> Verdict:
     """Run every control and report every failure."""
-    effect = effect_of(intent.side, facts.position.size)
     if facts.market is None:
-        return refusal(_unknown_instrument(intent, facts), effect, shadow=facts.standing.shadow)
+        return refusal(
+            _unknown_instrument(intent, facts), Effect.OPEN, shadow=facts.standing.shadow
+        )
 
     case = Case(intent, facts, policy or FALLBACK, facts.market)
     tally = _run_controls(case)
-    if policy is None and effect is Effect.OPEN:
-        tally.deny(NO_POLICY)
-    if tally.max_size and tally.reasons and not _passes(case, tally.max_size):
-        # Such as when the most that the caps allow is under the venue's minimum.
-        tally.max_size = ZERO
+    tally.max_size = _largest_size(case, tally)
 
     resizable = intent.allow_resize and tally.outcome is Outcome.BLOCKED
     resized_to = _resize(case, tally) if resizable else None
     finding = Outcome.ALLOWED if resized_to else tally.outcome
+    if finding is Outcome.REVIEW and facts.amends:
+        # A change to a live order cannot wait for a person.
+        finding = Outcome.BLOCKED
+    judged = _with_size(case, resized_to) if resized_to else case
 
     shadow = facts.standing.shadow
     return Verdict(
         finding=finding,
         shadow=shadow,
-        effect=effect,
-        reasons=(_SHADOW, *tally.reasons) if shadow else tuple(tally.reasons),
+        effect=Effect.CLOSE if judged.closes else Effect.OPEN,
+        reasons=(SHADOW, *tally.reasons) if shadow else tuple(tally.reasons),
         message=_message(case, tally, finding, resized_to),
         max_size=tally.max_size,
         resized_to=resized_to,
-        unit_value=liquidation_unit_value(case) if case.closes else case.unit_value,
+        unit_value=liquidation_unit_value(judged) if judged.closes else judged.unit_value,
+        unit_risk=judged.unit_risk,
         usage=tally.usage,
         crashed=tuple(tally.crashed),
     )
@@ -106,7 +108,7 @@ def refusal(denial: Denial, effect: Effect, *, shadow: bool = False) -> Verdict:
         finding=Outcome.BLOCKED,
         shadow=shadow,
         effect=effect,
-        reasons=(_SHADOW, denial) if shadow else (denial,),
+        reasons=(SHADOW, denial) if shadow else (denial,),
         message=f"Blocked: {denial.message}",
         max_size=ZERO,
     )
@@ -131,7 +133,28 @@ def _run_controls(case: Case) -> _Tally:
             if not closes or control.proves_close:
                 message = f"The control {control.name} crashed. The team has been told."
                 tally.deny(Denial(code=Reason.CONTROL_FAILED, message=message))
+    if case.policy is FALLBACK and not closes:
+        tally.deny(NO_POLICY)
     return tally
+
+
+def _largest_size(case: Case, tally: _Tally) -> Decimal | None:
+    """The limits give it directly, unless an order's value per unit changes with its size."""
+    estimate, lot = tally.max_size, case.instrument.lot
+    if case.facts.options is None and case.facts.conduct.plan is None:
+        # The most that the caps allow may be under the venue's minimum.
+        return ZERO if estimate and tally.reasons and not _passes(case, estimate) else estimate
+    if estimate and _passes(case, estimate) and not _passes(case, estimate + lot):
+        return estimate
+    passing, failing = ZERO, lot
+    while _passes(case, failing):
+        if failing > LARGEST:
+            return None
+        passing, failing = failing, failing * 8
+    while failing - passing > lot:
+        middle = floor_to((passing + failing) / 2, lot)
+        passing, failing = (middle, failing) if _passes(case, middle) else (passing, middle)
+    return passing
 
 
 def _resize(case: Case, tally: _Tally) -> Decimal | None:
@@ -161,10 +184,11 @@ def _passes(case: Case, size: Decimal) -> bool:
 
 
 def _unknown_instrument(intent: Intent, facts: Facts) -> Denial:
+    symbol = " or ".join(filter(None, (intent.lead_symbol, intent.wing_symbol)))
     if facts.lookup_failed:
-        message = f"The broker could not be asked about {intent.lead_symbol}. Try again shortly."
+        message = f"The broker could not be asked about {symbol}. Try again shortly."
     else:
-        message = f"The broker does not list {intent.lead_symbol}. Check the symbol."
+        message = f"The broker does not list {symbol}. Check the symbol."
     return Denial(code=Reason.UNKNOWN_INSTRUMENT, message=message)
 
 
@@ -188,5 +212,5 @@ def _message(case: Case, tally: _Tally, finding: Outcome, resized_to: Decimal | 
             )
             text += f" The most you can {intent.side}{at_once} is {plain(tally.max_size)}."
     if case.facts.standing.shadow:
-        return f"{_SHADOW.message} Otherwise the answer would be: {text}"
+        return f"{SHADOW.message} Otherwise the answer would be: {text}"
     return text

@@ -1,5 +1,7 @@
 """Everything that a decision may know, besides the intent and the policy. It is stored whole."""
 
+from datetime import date
+from decimal import Decimal
 from enum import StrEnum
 
 from pydantic import AwareDatetime, Field
@@ -9,6 +11,10 @@ from brokers.instruments import Instrument
 from brokers.quotes import Quote
 from guardrails_site.amounts import ZERO, Exact
 from guardrails_site.values import Value
+from policies.collateral import Line
+from policies.conduct import Conduct
+from policies.drawdown import Attempt
+from policies.sections.crypto import Barred, Regime
 
 
 class Sender(StrEnum):
@@ -27,6 +33,8 @@ class Check(Value):
 class DriftKind(StrEnum):
     OVER = "OVER"
     UNDER = "UNDER"
+    # A corporate action changed an option. It blocks opens on that underlying.
+    ADJUSTED = "ADJUSTED"
 
 
 class Drift(Value):
@@ -51,6 +59,8 @@ class Standing(Value):
     login_expires_at: AwareDatetime | None = None
     # Positions that have had no price for too long to be counted.
     unpriced: tuple[str, ...] = ()
+    blackout_until: AwareDatetime | None = None
+    flattening: bool = False
 
 
 class Funds(Value):
@@ -72,6 +82,11 @@ class Market(Value):
     mark: Exact | None = None
     # What the order asks of the venue that it cannot do.
     unsupported: str | None = None
+    # A vertical's other leg.
+    wing: Instrument | None = None
+    wing_quote: Quote | None = None
+    # An option's underlying.
+    spot: Quote | None = None
 
 
 class Position(Value):
@@ -82,6 +97,8 @@ class Position(Value):
     closing: Exact = ZERO
     # What this agent's own orders opened and are not already closing.
     own_closable: Exact = ZERO
+    wing_size: Exact = ZERO
+    wing_closing: Exact = ZERO
 
 
 class Exposure(Value):
@@ -93,6 +110,18 @@ class Exposure(Value):
     portfolio: Exact = ZERO
     # One of the live opens in this symbol, to name in a refusal.
     live_order: str | None = None
+    # The part of `portfolio` that is futures, and those counted in minis.
+    futures: Exact = ZERO
+    minis: Exact = ZERO
+    # Whether the order's family has a position or a live open.
+    family_open: bool = False
+    # The other families in its factor that are on the order's side.
+    same_way: tuple[str, ...] = ()
+
+    @property
+    def gross(self) -> Decimal:
+        """What leverage is measured on."""
+        return self.portfolio - self.futures
 
 
 class Day(Value):
@@ -100,6 +129,7 @@ class Day(Value):
     spent: Exact = ZERO
     spent_in_week: Exact = ZERO
     spent_in_month: Exact = ZERO
+    entries: int = 0
     profit: Exact = ZERO
     strategy_profit: Exact = ZERO
     # A loss limit that was reached earlier today holds, whatever prices do next.
@@ -131,6 +161,58 @@ class Recent(Value):
     closes_by_agent: Window | None = None
 
 
+class OptionBook(Value):
+    """The options on the order's underlying."""
+
+    held: tuple[Line, ...] = ()
+    # What live orders for a single leg are selling. The worst case is that only these fill.
+    selling: tuple[Line, ...] = ()
+    # Less those being sold.
+    shares: Exact = ZERO
+    # Whether an order is live on a contract of this one.
+    in_flight: bool = False
+    # These two are over the whole account, and count live orders.
+    expiry_collateral: Exact = ZERO
+    spreads: Exact = ZERO
+    # The next report of the underlying, and of the company that it follows.
+    earnings: dict[str, date] = Field(default_factory=dict)
+    guard_closed_today: bool = False
+
+
+class RegimeReading(Value):
+    asset: str
+    source: str
+    at: AwareDatetime
+    # By the daily closes, and then by the live price if that differs. Both sets of bars apply.
+    regimes: tuple[Regime, ...]
+    volatility: str
+    score: int | None = None
+    max_size_fraction: Exact
+    barred_by_source: tuple[Barred, ...] = ()
+    no_adding: bool = False
+    source_hash: str | None = None
+
+
+class Group(Value):
+    """Totals over every account in the group, this one included."""
+
+    name: str
+    max_exposure: Exact | None = None
+    exposure: Exact = ZERO
+    daily_loss: Exact | None = None
+    profit: Exact = ZERO
+    loss_limit_reached: bool = False
+    # Another account's last reconcile is too old or failed.
+    unread: bool = False
+
+
+class Amended(Value):
+    """The prices that an order had before the change that is being judged."""
+
+    limit_price: Exact | None = None
+    stop_price: Exact | None = None
+
+
 class Facts(Value):
     now: AwareDatetime
     sender: Sender
@@ -146,3 +228,13 @@ class Facts(Value):
     exposure: Exposure = Exposure()
     day: Day
     recent: Recent = Recent()
+    # For an option, or for shares that have options on them.
+    options: OptionBook | None = None
+    # The new leg of the assignment guard's own roll.
+    rolling: bool = False
+    regime: RegimeReading | None = None
+    regime_problem: str | None = None
+    conduct: Conduct = Conduct()
+    attempt: Attempt | None = None
+    group: Group | None = None
+    amends: Amended | None = None

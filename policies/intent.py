@@ -1,12 +1,14 @@
 """What an agent asks for. None of it is taken as a fact."""
 
+from dataclasses import replace
+from decimal import Decimal
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from brokers.instruments import Instrument
+from brokers.instruments import Instrument, Right, contract_of
 from brokers.protocol import OrderType, Side, Terms, TimeInForce
-from guardrails_site.amounts import Amount, PositiveAmount
+from guardrails_site.amounts import ZERO, Amount, PositiveAmount
 from guardrails_site.values import Value
 from policies.units import Strategy, Switch, Symbol
 
@@ -70,11 +72,48 @@ class Intent(Value):
 
     @property
     def lead_symbol(self) -> str:
-        """The symbol, or a spread's first leg."""
-        return self.legs[0].symbol if self.legs else self.symbol or ""
+        """The symbol, or the leg of a spread that trades on the order's own side."""
+        return self._lead_first[0].symbol if self.legs else self.symbol or ""
+
+    @property
+    def wing_symbol(self) -> str | None:
+        return self._lead_first[1].symbol if self.legs else None
+
+    @property
+    def width(self) -> Decimal:
+        """The distance between a valid vertical's strikes, and otherwise zero."""
+        lead, wing = contract_of(self.lead_symbol), contract_of(self.wing_symbol or "")
+        return abs(lead.strike - wing.strike) if lead and wing and not self.spread_fault else ZERO
+
+    @property
+    def spread_fault(self) -> str | None:
+        lead, wing = contract_of(self.lead_symbol), contract_of(self.wing_symbol or "")
+        if not (lead and wing) or replace(lead, strike=wing.strike) != wing or lead == wing:
+            return "its legs must be two puts or two calls of one underlying and expiry"
+        if self._lead_first[0].side is self._lead_first[1].side:
+            return "one leg must be bought and the other sold"
+        if (lead.strike > wing.strike) != (lead.right is Right.PUT):
+            return "side must be sell when the dearer leg is sold, and buy when it is bought"
+        return None
+
+    @property
+    def _lead_first(self) -> list[Leg]:
+        return sorted(self.legs or (), key=lambda leg: leg.side is not self.side)
 
     def terms(self, instrument: Instrument, wing: Instrument | None = None) -> Terms:
         shared = Terms.model_fields.keys() - {"instrument", "wing"}
         return Terms(
             instrument=instrument, wing=wing, **{name: getattr(self, name) for name in shared}
         )
+
+
+class PlanTerms(Value):
+    symbol: Symbol
+    side: Side
+    size: PositiveAmount = Field(description="The most that the order may be for.")
+    stop_loss: PositiveAmount
+    entry_price: PositiveAmount | None = Field(None, description="The worst price to enter at.")
+    take_profit: PositiveAmount | None = None
+    strategy: Strategy | None = None
+    rationale: Prose | None = None
+    account: Label | None = None

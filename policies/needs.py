@@ -26,7 +26,11 @@ _SHAPES: dict[str, Callable[[Policy], Any]] = {
     "signals and the trend": lambda p: bool(
         p.discipline.signal_max_age or p.discipline.trend_max_age
     ),
-    "the drawdown's peak": lambda p: p.loss.trailing and p.loss.trailing.mode,
+    "the day's trades": lambda p: bool(
+        p.loss.streak or p.loss.max_per_day or p.discipline.review_before_next
+    ),
+    "the risk already on": lambda p: bool(p.needs_stops or p.loss.trailing),
+    "the drawdown's peak": lambda p: bool(p.loss.trailing),
     "the prop attempt": lambda p: p.prop and (p.prop.attempt, p.prop.start_balance),
 }
 _OF_OPTIONS_ONLY, _OF_CLOSES_ONLY = "the company's earnings date", "the agent's recent closes"

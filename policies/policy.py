@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from brokers.futures import family_of
 from brokers.instruments import AssetClass, read_symbol, underlying_of
 from guardrails_site.amounts import ONE, PositiveAmount
 from guardrails_site.values import Value
@@ -156,29 +157,38 @@ class Policy(Value):
 
     @model_validator(mode="after")
     def _settings_have_what_they_need(self) -> Self:
-        if AssetClass.FUTURE in self.mandate.asset_classes and not self.futures.max_contracts:
-            raise ValueError("futures.max_contracts is required to trade futures")
         if self.prop and not self.loss.trailing:
             raise ValueError("loss.trailing is required by prop: it is the firm's drawdown rule")
         return self
 
     @cached_property
     def _factor_members(self) -> dict[str, frozenset[str]]:
-        return {name: frozenset(map(underlying_of, of)) for name, of in self.factors.items()}
+        # A bare name may be a stock or a future's root, so it stands for both.
+        return {
+            name: frozenset(f for u in map(underlying_of, of) for f in (u, family_of(u)))
+            for name, of in self.factors.items()
+        }
 
-    def factors_of(self, underlying: str) -> dict[str, frozenset[str]]:
+    def factors_of(self, family: str) -> dict[str, frozenset[str]]:
         """Each factor that it belongs to, with the members. One in no factor is its own."""
-        found = {name: of for name, of in self._factor_members.items() if underlying in of}
-        return found or {underlying: frozenset({underlying})}
+        found = {name: of for name, of in self._factor_members.items() if family in of}
+        return found or {family: frozenset({family})}
+
+    @property
+    def needs_stops(self) -> bool:
+        """A limit on risk is measured to the stop, so it needs one as much as require_stop does."""
+        return bool(self.discipline.require_stop or self.discipline.max_risk or self.prop)
 
     def missing_to_trade(self) -> list[str]:
         """The settings that an account needs before it can leave shadow mode."""
-        needed = {"caps.order": self.caps.order, "loss.daily": self.loss.daily}
+        # For futures alone, the contract limit is the order limit.
+        only_futures = set(self.mandate.asset_classes) == {AssetClass.FUTURE}
+        needed: dict[str, object] = {} if only_futures else {"caps.order": self.caps.order}
+        needed["loss.daily"] = self.loss.daily
+        if AssetClass.FUTURE in self.mandate.asset_classes:
+            needed["futures.max_contracts"] = self.futures.max_contracts
         return [setting for setting, value in needed.items() if value is None]
 
 
 # With no policy in force every open is blocked, and closes are judged by these defaults.
-FALLBACK = Policy(
-    mandate=Mandate(symbols=(ANY_SYMBOL,), asset_classes=tuple(AssetClass)),
-    futures=Futures(max_contracts=ONE),
-)
+FALLBACK = Policy(mandate=Mandate(symbols=(ANY_SYMBOL,), asset_classes=tuple(AssetClass)))

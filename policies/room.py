@@ -5,6 +5,7 @@ from typing import Literal
 
 from guardrails_site.amounts import ZERO, Exact
 from guardrails_site.values import Value
+from policies.drawdown import daily_room
 from policies.evaluate import NO_POLICY
 from policies.facts import Facts
 from policies.guards import ACCOUNT_GUARDS
@@ -33,9 +34,11 @@ def bars_on_opens(facts: Facts, policy: Policy | None) -> list[Denial]:
 def room_left(facts: Facts, policy: Policy) -> Iterator[Room]:
     for cap in caps_in_force(facts, policy):
         yield _room(cap.code, cap.setting, cap.subject, cap.limit, cap.used)
+    yield from _counted_limits(facts, policy)
+    yield from _loss_limits(facts, policy)
     if funds := facts.funds:
         gross = max(funds.equity, ZERO) * policy.mandate.max_leverage
-        exposure = facts.exposure.portfolio
+        exposure = facts.exposure.gross
         yield _room(
             Reason.LEVERAGE_OVER_MAX, "mandate.max_leverage", "Gross exposure", gross, exposure
         )
@@ -79,6 +82,61 @@ def room_left(facts: Facts, policy: Policy) -> Iterator[Room]:
                 ZERO + window.count,
                 "orders",
             )
+
+
+def _counted_limits(facts: Facts, policy: Policy) -> Iterator[Room]:
+    for code, setting, subject, most, used in (
+        (
+            Reason.TOO_MANY_ENTRIES,
+            "discipline.max_entries",
+            "Today's entries",
+            policy.discipline.max_entries,
+            facts.day.entries,
+        ),
+        (
+            Reason.TOO_MANY_LOSSES,
+            "loss.max_per_day",
+            "Today's losing trades",
+            policy.loss.max_per_day,
+            facts.conduct.losses_today,
+        ),
+        (
+            Reason.TOO_MANY_CONTRACTS,
+            "futures.max_contracts",
+            "Futures, in minis",
+            policy.futures.max_contracts,
+            facts.exposure.minis,
+        ),
+    ):
+        if most:
+            yield _room(code, setting, subject, ZERO + most, ZERO + used, "orders")
+
+
+def _loss_limits(facts: Facts, policy: Policy) -> Iterator[Room]:
+    trailing, attempt, group = policy.loss.trailing, facts.attempt, facts.group
+    if trailing and attempt:
+        limit = max(trailing.amount, cushion := attempt.equity - attempt.floor(trailing))
+        yield _room(
+            Reason.TRAILING_DRAWDOWN, "loss.trailing", "The drawdown", limit, limit - cushion
+        )
+    if policy.prop and (limit_today := daily_room(policy.prop, ZERO)) is not None:
+        lost = max(-facts.day.profit, ZERO)
+        yield _room(
+            Reason.PROP_ATTEMPT_LIMIT,
+            "prop.daily_loss",
+            "The attempt's loss today",
+            limit_today,
+            lost,
+        )
+    if group and group.daily_loss is not None:
+        lost = max(-group.profit, ZERO)
+        yield _room(
+            Reason.GROUP_OVER_LIMIT,
+            "group.daily_loss",
+            "The group's loss today",
+            group.daily_loss,
+            lost,
+        )
 
 
 def _room(

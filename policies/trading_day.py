@@ -3,7 +3,11 @@
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from policies.policy import Sessions
+from brokers.calendars import closing_bell, is_half_day, new_york_day
+from brokers.instruments import AssetClass
+from policies.policy import Policy, Sessions
+
+_BEFORE_AN_EARLY_CLOSE = timedelta(minutes=15)
 
 
 def trading_day(now: datetime, sessions: Sessions) -> date:
@@ -22,3 +26,17 @@ def day_start(day: date, sessions: Sessions) -> datetime:
 
 def day_end(day: date, sessions: Sessions) -> datetime:
     return day_start(day + timedelta(days=1), sessions)
+
+
+def flatten_time(now: datetime, policy: Policy) -> datetime | None:
+    """When `sessions.flat_by` falls in the present trading day."""
+    sessions = policy.sessions
+    if sessions.flat_by is None:
+        return None
+    zone, began = ZoneInfo(sessions.zone), day_start(trading_day(now, sessions), sessions)
+    day = began.astimezone(zone).date() + timedelta(days=sessions.flat_by <= sessions.day_starts)
+    cutoff = datetime.combine(day, sessions.flat_by, zone).astimezone(UTC)
+    closes = set(policy.mandate.asset_classes) - {AssetClass.CRYPTO, AssetClass.PERPETUAL}
+    if closes and is_half_day(half_day := new_york_day(cutoff)):
+        return min(cutoff, closing_bell(half_day) - _BEFORE_AN_EARLY_CLOSE)
+    return cutoff

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from datetime import time, timedelta
+from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Annotated
 from zoneinfo import available_timezones
 
 from pydantic import (
     AfterValidator,
+    AwareDatetime,
     BeforeValidator,
     Field,
     PlainSerializer,
@@ -126,6 +127,19 @@ def _read_hours(value: object) -> Hours:
     return Hours(start, end)
 
 
+def _as_written(value: object) -> object:
+    # pydantic would take a number for a Unix time.
+    if not isinstance(value, str | date) or (isinstance(value, str) and "-" not in value[1:]):
+        raise ValueError('must be written like "2026-11-20" or "2026-11-20T13:30:00Z"')
+    return value
+
+
+def _within_reach(value: date) -> date:
+    if not 2000 <= value.year <= 2200:
+        raise ValueError("must be between the years 2000 and 2200")
+    return value
+
+
 def _not_negative(amount: Decimal) -> Decimal:
     if amount < 0:
         raise ValueError("must not be negative")
@@ -159,6 +173,8 @@ Count = Annotated[int, Field(strict=True, ge=1, le=10**9)]
 Whole = Annotated[int, Field(strict=True, ge=0, le=3650)]
 Figure = Annotated[Amount, AfterValidator(_not_negative)]
 Window = Annotated[Hours, PlainValidator(_read_hours), PlainSerializer(str, return_type=str)]
+Day = Annotated[date, BeforeValidator(_as_written), AfterValidator(_within_reach)]
+Moment = Annotated[AwareDatetime, BeforeValidator(_as_written), AfterValidator(_within_reach)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Switch = Annotated[bool, Field(strict=True)]
 Symbol = Annotated[str, StringConstraints(max_length=45), AfterValidator(read_symbol)]

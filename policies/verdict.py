@@ -38,6 +38,8 @@ class Verdict(Value):
     resized_to: Exact | None = None
     # What each unit of size commits, or for a close what it counts toward a liquidation.
     unit_value: Exact = ZERO
+    # What each unit loses at its stop.
+    unit_risk: Exact = ZERO
     # For each limit that applied, by setting: the figure with this order, and the limit.
     usage: dict[str, tuple[Exact, Exact]] = Field(default_factory=dict)
     crashed: tuple[str, ...] = ()

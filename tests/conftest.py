@@ -5,17 +5,19 @@ import pytest
 from brokers.models import Account
 from guardrails_site import clock
 from guardrails_site.audit import tally
-from guardrails_site.audit.verify import verify_chains
 from orders.api import throttle
+from orders.compliance.inspection import inspect_log
 from orders.ledger.rebuild import running_and_rebuilt
 from policies.replay import replay_decisions
 from tests.support.gate import Gate, opening_state
 
 
 @pytest.fixture(autouse=True)
-def _fresh_counters(monkeypatch):
+def _nothing_left_from_the_last_test(monkeypatch, settings):
     monkeypatch.setattr(throttle, "counts", throttle.Counts())
     tally._counts.clear()
+    for name in ("checkpoints.jsonl", "audit_status.json"):
+        (settings.DATA_DIR / name).unlink(missing_ok=True)
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def assert_records_agree():
     for account in Account.objects.all():
         running, rebuilt = running_and_rebuilt(account)
         assert running == rebuilt
-    assert [finding for finding in verify_chains() if finding.problem] == []
+    assert inspect_log().problems == []
     for decision, verdict in replay_decisions():
         stored = decision.verdict
         assert stored.crashed or verdict == stored

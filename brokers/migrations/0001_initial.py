@@ -51,6 +51,24 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="ExternalState",
+            fields=[
+                (
+                    "account",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        serialize=False,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "state",
+                    guardrails_site.fields.DocumentField("brokers.external.state.FedAccount"),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="SimulatedExchange",
             fields=[
                 (
@@ -82,6 +100,67 @@ class Migration(migrations.Migration):
                 ),
                 ("sealed", models.TextField()),
             ],
+        ),
+        migrations.CreateModel(
+            name="ExternalFill",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("fill_id", models.CharField(max_length=100)),
+                ("order", guardrails_site.fields.DocumentField("brokers.protocol.BrokerOrder")),
+                ("posted_at", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["account", "posted_at"], name="external_fill_recent")
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("account", "fill_id"), name="one_external_fill")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="ExternalMarket",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("symbol", models.CharField(max_length=45)),
+                (
+                    "market",
+                    guardrails_site.fields.DocumentField("brokers.external.state.FedMarket"),
+                ),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("account", "symbol"), name="one_external_market"
+                    )
+                ],
+            },
         ),
         migrations.CreateModel(
             name="SimulatedOrder",

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from typing import TypeVar
 
 from django.db.models import Q
@@ -14,12 +14,16 @@ from brokers.models import Account
 from brokers.protocol import (
     Activity,
     Balances,
+    Bar,
     Broker,
     BrokerOrder,
     BrokerPosition,
     Capabilities,
+    CompanyDates,
+    Loan,
     OrderRequest,
     Status,
+    Terms,
 )
 from brokers.quotes import Quote
 from brokers.simulator.exchange import Call, FaultKind
@@ -46,7 +50,15 @@ _NEVER_CARRIED_OUT = {
 
 
 class Simulator(Broker):
-    capabilities = Capabilities(asset_classes=frozenset({AssetClass.STOCK, AssetClass.CRYPTO}))
+    capabilities = Capabilities(
+        asset_classes=frozenset(AssetClass),
+        spreads=True,
+        brackets=frozenset(AssetClass) - {AssetClass.OPTION},
+        amends=True,
+        option_chains=True,
+        daily_bars=True,
+        company_dates=True,
+    )
 
     def __init__(self, account: Account) -> None:
         self.account = account
@@ -120,6 +132,46 @@ class Simulator(Broker):
                 floor.end(order, Status.CANCELED)
 
         self._call(Call.CANCEL, end)
+
+    def amend(self, order_id: str, terms: Terms) -> BrokerOrder:
+        def change(floor: Floor, _: FaultKind | None) -> BrokerOrder | None:
+            order = floor.find(order_id)
+            return floor.amend(order, terms) if order and order.status.live else None
+
+        if (order := self._call(Call.AMEND, change)) is None:
+            raise BrokerRefused("The order is no longer live.")
+        return order
+
+    def option_chain(self, underlying: str, first: date, last: date) -> list[Instrument]:
+        with trading_floor(self.account) as floor:
+            listed = [item.instrument for item in floor.exchange.listed.values()]
+        return [
+            i
+            for i in listed
+            if i.underlying == underlying and i.contract and first <= i.contract.expiry <= last
+        ]
+
+    def daily_bars(self, instrument: Instrument, since: date) -> list[Bar]:
+        with trading_floor(self.account) as floor:
+            bars, today = floor.exchange.bars.get(instrument.underlying, []), floor.now.date()
+            mid = floor.exchange.mid(instrument.symbol, floor.now)
+            # A market that runs by itself goes on closing each day.
+            while (
+                floor.exchange.lively
+                and bars
+                and mid
+                and (day := bars[-1].day + timedelta(days=1)) < today
+            ):
+                bars.append(Bar(day=day, close=mid))
+        return [bar for bar in bars if since <= bar.day < today]
+
+    def company_dates(self, symbol: str) -> CompanyDates:
+        with trading_floor(self.account) as floor:
+            return floor.exchange.dates.get(symbol, CompanyDates())
+
+    def loan(self) -> Loan | None:
+        with trading_floor(self.account) as floor:
+            return floor.exchange.loan
 
     def order(self, order_id: str) -> BrokerOrder | None:
         return self._call(Call.ORDERS, lambda floor, _: floor.find(order_id))

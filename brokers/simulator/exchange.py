@@ -8,16 +8,28 @@ from enum import StrEnum
 
 from pydantic import BaseModel, Field
 
-from brokers.instruments import AssetClass, Instrument, asset_class_of, underlying_of
-from brokers.protocol import Activity, BrokerOrder, Status
+from brokers.calendars import closing_bell
+from brokers.instruments import Instrument, Right
+from brokers.protocol import (
+    Activity,
+    ActivityKind,
+    Bar,
+    BrokerOrder,
+    CompanyDates,
+    Loan,
+    Side,
+    Status,
+)
 from brokers.quotes import Quote
-from guardrails_site.amounts import ZERO, floor_to
+from guardrails_site.amounts import ZERO, floor_to, share_of
+from guardrails_site.ids import new_id
 from guardrails_site.values import Value
 
 
 class Call(StrEnum):
     PLACE = "place"
     CANCEL = "cancel"
+    AMEND = "amend"
     ORDERS = "orders"
     POSITIONS = "positions"
     ACCOUNT = "account"
@@ -64,12 +76,19 @@ class Trade(Value):
 
 class Exchange(BaseModel):
     cash: Decimal
+    currency: str = "USD"
     listed: dict[str, Listed] = {}
     positions: dict[str, Decimal] = {}
+    # For futures and perpetuals, which pay no price: size times the price that each was opened at.
+    entered_at: dict[str, Decimal] = {}
     activity: list[Activity] = []
     faults: list[Fault] = []
     login_expires_at: datetime | None = None
-    # Whether prices wander and marketable orders fill by themselves.
+    # By underlying.
+    bars: dict[str, list[Bar]] = {}
+    dates: dict[str, CompanyDates] = {}
+    loan: Loan | None = None
+    # Whether prices wander, marketable orders fill and options expire by themselves.
     lively: bool = False
     # How long a fill takes to show in the positions.
     position_lag: timedelta = timedelta(0)
@@ -106,64 +125,117 @@ class Exchange(BaseModel):
         return quote.mid if quote else None
 
     def equity(self, now: datetime) -> Decimal:
-        return self.cash + sum(
-            self.listed[symbol].instrument.value_of(size, self.mid(symbol, now) or ZERO)
-            for symbol, size in self.positions.items()
-        )
+        equity = self.cash
+        for symbol, size in self.positions.items():
+            mid, paid = self.mid(symbol, now), self.entered_at.get(symbol, ZERO)
+            if mid is not None:
+                equity += self._money(self.listed[symbol].instrument, size * mid - paid, now)
+        return equity
 
     def reported_positions(self, now: datetime) -> dict[str, Decimal]:
         self.lagging = [trade for trade in self.lagging if now < trade.at + self.position_lag]
         sizes = dict(self.positions)
         for trade in self.lagging:
-            sizes[trade.symbol] -= trade.size
+            sizes[trade.symbol] = sizes.get(trade.symbol, ZERO) - trade.size
         return {symbol: size for symbol, size in sizes.items() if size}
 
+    def set_position(self, symbol: str, size: Decimal, now: datetime) -> None:
+        """Without a trade, so no price is paid."""
+        instrument, change = self.listed[symbol].instrument, size - self.positions.get(symbol, ZERO)
+        self._trade(
+            instrument,
+            change,
+            (self.mid(symbol, now) or ZERO) if instrument.margined else ZERO,
+            now,
+        )
+
     def fill(self, order: BrokerOrder, size: Decimal, price: Decimal, now: datetime) -> BrokerOrder:
-        instrument, signed = order.terms.instrument, size * order.terms.side.sign
-        fee = instrument.value_of(size, price) * instrument.fee_rate
-        self.cash -= instrument.value_of(signed, price) + fee
-        self.positions[instrument.symbol] = self.positions.get(instrument.symbol, ZERO) + signed
-        if self.position_lag:
-            self.lagging.append(Trade(symbol=instrument.symbol, size=signed, at=now))
+        terms, instrument = order.terms, order.terms.instrument
+        wing_price = (self.mid(terms.wing.symbol, now) or ZERO) if terms.wing else ZERO
+        fee = (
+            self._money(instrument, size * price, now) * instrument.fee_rate
+            + size * instrument.fee_per_unit
+        )
+        in_kind = ZERO
+        if instrument.fee_in_kind and terms.side is Side.BUY:
+            fee, in_kind = ZERO, floor_to(size * instrument.fee_rate, instrument.lot)
+        self.cash -= fee
+        legs = [
+            (instrument, size * terms.side.sign, price + wing_price),
+            (terms.wing, -size * terms.side.sign, wing_price),
+        ]
+        for leg, signed, leg_price in legs:
+            if leg:
+                self._trade(leg, signed, leg_price, now)
+                if self.position_lag:
+                    self.lagging.append(Trade(symbol=leg.symbol, size=signed, at=now))
+        # Like several exchanges, it says nothing of a fee that it takes in the coin.
+        if in_kind:
+            self.positions[instrument.symbol] -= in_kind
         filled = order.filled_size + size
         return order.model_copy(
             update={
                 "filled_size": filled,
                 "filled_cost": order.filled_cost + size * price,
+                "wing_cost": (order.wing_cost or ZERO) + size * wing_price if terms.wing else None,
                 "fees": order.fees + fee,
-                "status": Status.FILLED if filled >= order.terms.size else Status.PARTIALLY_FILLED,
+                "status": Status.FILLED if filled >= terms.size else Status.PARTIALLY_FILLED,
                 "changed_at": now,
             }
         )
 
-
-def default_instrument(symbol: str) -> Instrument:
-    asset_class = asset_class_of(symbol)
-    is_coin = asset_class in (AssetClass.CRYPTO, AssetClass.PERPETUAL)
-    return Instrument(
-        symbol=symbol,
-        asset_class=asset_class,
-        underlying=underlying_of(symbol),
-        tick=Decimal("0.01"),
-        lot=Decimal("0.00000001" if is_coin else 1),
-        multiplier=Decimal(100 if asset_class is AssetClass.OPTION else 1),
-        currency=symbol.partition("/")[2].partition(":")[0] if is_coin else "USD",
-    )
-
-
-def sample_exchange(cash: Decimal = Decimal(100_000)) -> Exchange:
-    """A market to try things on. The prices are made up."""
-    prices = {"AAPL": 200, "MSFT": 400, "NVDA": 150, "SPY": 600, "QQQ": 520, "TSLA": 300}
-    prices |= {"BTC/USD": 60_000, "ETH/USD": 3_000, "SOL/USD": 150}
-    listed = {
-        symbol: Listed(
-            instrument=default_instrument(symbol),
-            bid=price - Decimal("0.01"),
-            ask=price + Decimal("0.01"),
+    def settle(self, symbol: str, contracts: Decimal, *, delivers: bool, now: datetime) -> None:
+        """End that many of an option: assigned or exercised if it delivers, and else expired."""
+        option, held = self.listed[symbol].instrument, self.positions[symbol]
+        assert option.contract is not None
+        ended, stock, kind = contracts.copy_sign(held), None, ActivityKind.EXPIRY
+        self._trade(option, -ended, ZERO, now)
+        if delivers:
+            stock = self.listed[option.underlying].instrument
+            shares = ended * option.multiplier * (1 if option.contract.right is Right.CALL else -1)
+            self._trade(stock, shares, option.contract.strike, now)
+            kind = ActivityKind.EXERCISE if held > 0 else ActivityKind.ASSIGNMENT
+        self.activity.append(
+            Activity(
+                id=new_id("act"),
+                kind=kind,
+                at=now,
+                option=option,
+                contracts=contracts,
+                delivered=stock,
+            )
         )
-        for symbol, price in prices.items()
-    }
-    return Exchange(cash=cash, listed=listed, lively=True)
+
+    def settle_expired(self, now: datetime) -> None:
+        for symbol, size in list(self.positions.items()):
+            option = self.listed[symbol].instrument
+            if (contract := option.contract) and now >= closing_bell(contract.expiry):
+                spot = self.mid(option.underlying, now) or contract.strike
+                delivers = (
+                    spot > contract.strike
+                    if contract.right is Right.CALL
+                    else spot < contract.strike
+                )
+                self.settle(symbol, abs(size), delivers=delivers, now=now)
+
+    def _trade(self, instrument: Instrument, size: Decimal, price: Decimal, now: datetime) -> None:
+        symbol, paid = instrument.symbol, size * price
+        held = self.positions.pop(symbol, ZERO)
+        if held + size:
+            self.positions[symbol] = held + size
+        if instrument.margined:
+            # Only the profit or loss on what it closes changes hands.
+            closed = min(abs(size), abs(held)).copy_sign(held) if held * size < 0 else ZERO
+            entered = self.entered_at.pop(symbol, ZERO)
+            released = share_of(entered, closed, held) if closed else ZERO
+            if held + size:
+                self.entered_at[symbol] = entered - released + (size + closed) * price
+            paid = released - closed * price
+        self.cash -= self._money(instrument, paid, now)
+
+    def _money(self, instrument: Instrument, points: Decimal, now: datetime) -> Decimal:
+        rate = self.mid(f"{instrument.currency}/{self.currency}", now)
+        return points * instrument.multiplier * (rate or 1)
 
 
 def _wander(listed: Listed, now: datetime) -> Decimal:

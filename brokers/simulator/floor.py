@@ -8,19 +8,21 @@ from contextlib import contextmanager
 from decimal import Decimal
 
 from brokers.calendars import NEW_YORK, Phase, session_at
-from brokers.instruments import AssetClass
 from brokers.models import Account, SimulatedExchange, SimulatedOrder
 from brokers.protocol import (
     Activity,
     ActivityKind,
     BrokerOrder,
+    OrderType,
     Side,
     Status,
     Terms,
     TimeInForce,
 )
-from brokers.simulator.exchange import Exchange, sample_exchange
+from brokers.simulator.exchange import Exchange
+from brokers.simulator.samples import sample_exchange
 from guardrails_site import clock
+from guardrails_site.amounts import ZERO
 from guardrails_site.ids import new_id
 from guardrails_site.locks import forbid_under_lock, locked
 
@@ -32,10 +34,13 @@ class Floor:
         self.now = clock.now()
         self.rows = SimulatedOrder.objects.filter(account=account).order_by("pk")
 
-    def accept(self, terms: Terms, wire_id: str | None = None) -> BrokerOrder:
+    def accept(
+        self, terms: Terms, wire_id: str | None = None, parent_id: str | None = None
+    ) -> BrokerOrder:
         order = BrokerOrder(
             id=new_id("sim"),
             wire_id=wire_id,
+            parent_id=parent_id,
             terms=terms,
             status=Status.WORKING,
             placed_at=self.now,
@@ -44,7 +49,7 @@ class Floor:
         row = SimulatedOrder.objects.create(
             account=self.account, order=order, broker_id=order.id, live=True, placed_at=self.now
         )
-        return self._match(row) if self.exchange.lively else order
+        return self._match(row) if self.exchange.lively and not parent_id else order
 
     def find(self, order_id: str) -> BrokerOrder | None:
         row = self.rows.filter(broker_id=order_id).first()
@@ -64,10 +69,19 @@ class Floor:
         if price is None:
             raise ValueError(f"{order.terms.instrument.symbol} has no quote to fill at")
         size = size or order.terms.size - order.filled_size
-        return self._store(self.exchange.fill(order, size, price, self.now))
+        order = self._store(self.exchange.fill(order, size, price, self.now))
+        self._resize_bracket(order.parent_id or order.id)
+        return order
 
     def end(self, order: BrokerOrder, status: Status) -> BrokerOrder:
-        return self._store(order.model_copy(update={"status": status, "changed_at": self.now}))
+        """Ending one of a bracket's exits ends the other."""
+        for other in self._exits(order.parent_id) if order.parent_id else ():
+            if other.id != order.id and other.status.live:
+                self._change(other, status=Status.CANCELED)
+        return self._change(order, status=status)
+
+    def amend(self, order: BrokerOrder, terms: Terms) -> BrokerOrder:
+        return self._change(order, terms=terms)
 
     def move_cash(self, amount: Decimal, kind: ActivityKind = ActivityKind.TRANSFER) -> None:
         self.exchange.cash += amount
@@ -76,7 +90,52 @@ class Floor:
 
     def match_all(self) -> None:
         for row in self.rows.filter(live=True):
-            self._match(row)
+            if row.order.parent_id:
+                # Its other exit may have just filled.
+                row.refresh_from_db()
+            if row.live:
+                self._match(row)
+        self.exchange.settle_expired(self.now)
+
+    def _resize_bracket(self, entry_id: str) -> None:
+        """The exits are for as much as the entry has filled and they have not."""
+        entry = self.find(entry_id)
+        if entry is None or not (entry.terms.stop_loss or entry.terms.take_profit):
+            return
+        terms, exits = entry.terms, self._exits(entry_id)
+        left = entry.filled_size - sum((order.filled_size for order in exits), ZERO)
+        left = min(
+            left, self.exchange.positions.get(terms.instrument.symbol, ZERO) * terms.side.sign
+        )
+        for order in (order for order in exits if order.status.live):
+            if left > 0:
+                self.amend(order, order.terms.model_copy(update={"size": order.filled_size + left}))
+            else:
+                self._change(order, status=Status.CANCELED)
+        if any(order.status.live for order in exits) or left <= 0:
+            return
+        base = {
+            "instrument": terms.instrument,
+            "side": terms.side.opposite,
+            "size": left,
+            "time_in_force": TimeInForce.GTC,
+        }
+        for order_type, field, price in (
+            (OrderType.STOP, "stop_price", terms.stop_loss),
+            (OrderType.LIMIT, "limit_price", terms.take_profit),
+        ):
+            if price:
+                self.accept(
+                    Terms.model_validate({**base, "order_type": order_type, field: price}),
+                    parent_id=entry_id,
+                )
+
+    def _exits(self, entry_id: str) -> list[BrokerOrder]:
+        rows = self.rows.filter(placed_at__gte=self.rows.get(broker_id=entry_id).placed_at)
+        return [row.order for row in rows if row.order.parent_id == entry_id]
+
+    def _change(self, order: BrokerOrder, **changes: object) -> BrokerOrder:
+        return self._store(order.model_copy(update={**changes, "changed_at": self.now}))
 
     def _match(self, row: SimulatedOrder) -> BrokerOrder:
         order, terms = row.order, row.order.terms
@@ -100,7 +159,7 @@ class Floor:
 
     def _outlived_its_day(self, order: BrokerOrder) -> bool:
         asset_class = order.terms.instrument.asset_class
-        usual = TimeInForce.GTC if asset_class is AssetClass.CRYPTO else TimeInForce.DAY
+        usual = TimeInForce.GTC if order.terms.instrument.is_crypto else TimeInForce.DAY
         if (order.terms.time_in_force or usual) is not TimeInForce.DAY:
             return False
         session = session_at(asset_class, order.placed_at)
@@ -111,9 +170,12 @@ class Floor:
 
     def _touch(self, terms: Terms) -> Decimal | None:
         quote = self.exchange.quote(terms.instrument.symbol, self.now)
-        if quote is None:
+        wing = self.exchange.quote(terms.wing.symbol, self.now) if terms.wing else None
+        if quote is None or (terms.wing and wing is None):
             return None
-        return quote.ask if terms.side is Side.BUY else quote.bid
+        if terms.side is Side.BUY:
+            return quote.ask - (wing.bid if wing else ZERO)
+        return quote.bid - (wing.ask if wing else ZERO)
 
     def _store(self, order: BrokerOrder) -> BrokerOrder:
         self.rows.filter(broker_id=order.id).update(order=order, live=order.status.live)
@@ -125,7 +187,9 @@ def trading_floor(account: Account) -> Iterator[Floor]:
     forbid_under_lock()
     with locked(f"simulator:{account.pk}"):
         row = SimulatedExchange.objects.filter(account=account).first()
-        row = row or SimulatedExchange.objects.create(account=account, state=sample_exchange())
+        row = row or SimulatedExchange.objects.create(
+            account=account, state=sample_exchange(clock.now())
+        )
         before = row.state.model_dump_json()
         floor = Floor(account, row.state)
         if floor.exchange.lively:

@@ -11,11 +11,23 @@ from orders.api.errors import ApiError, ErrorCode
 from orders.api.orders import own_orders
 from orders.api.schema import documented
 from orders.api.throttle import Budget
+from orders.models import Duty
 from orders.usecases.concerns import report_concern
 from orders.usecases.halts import halt_own_opens
 from orders.usecases.risk_state import current_facts
 from policies.decisions import Requester
 from policies.verdict import Effect
+
+
+class Me(AgentView):
+    @documented("get_me", reply=shapes.MeReply)
+    def get(self, request: Request) -> Response:
+        """Whose key this is, and its duty on each account."""
+        accounts = sorted(self.holder.accounts, key=lambda account: account.name)
+        grants = [
+            {"name": account.name, "duty": self.holder.duties[account.pk]} for account in accounts
+        ]
+        return Response({"agent": self.holder.agent.name, "accounts": grants})
 
 
 class Positions(AgentView):
@@ -55,13 +67,15 @@ class HaltOwnOpens(AgentView):
 
     @documented("halt", body=shapes.HaltRequest, reply=shapes.HaltReply)
     def post(self, request: Request) -> Response:
-        """Halt this agent's opens on every account. Only a person resumes them."""
+        """Halt this agent's opens, and every open on the accounts where it holds a risk key. Only
+        a person resumes them."""
         try:
             reason = self.parse(shapes.HaltRequest).reason
         except ApiError as error:
             # A kill switch that refuses to work over a misspelt field is no kill switch.
             reason = f"Its request could not be read: {error.message}"
-        halt_own_opens(agent=self.holder.agent, reason=reason)
+        watched = [a for a in self.holder.accounts if self.holder.duties[a.pk] == Duty.RISK]
+        halt_own_opens(agent=self.holder.agent, reason=reason, watched=watched)
         still_live = own_orders(self.holder).filter(live=True, effect=Effect.OPEN)
         reply = shapes.HaltReply(
             message="Your opens are halted until a person resumes them. You can still close.",

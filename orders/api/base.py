@@ -23,6 +23,7 @@ from orders.api.body import Shape
 from orders.api.errors import ApiError, ErrorCode, as_api_error
 from orders.api.throttle import Budget, seconds_to_wait
 from orders.incidents import chain_of
+from orders.models import Duty
 
 
 class KeyAuthentication(BaseAuthentication):
@@ -97,16 +98,20 @@ class AgentView(APIView):
             raise ApiError(ErrorCode.THROTTLED, message, {"Retry-After": str(wait)})
 
     def parse(self, shape: type[Shape]) -> Shape:
+        return body.validate(shape, self.read_json(), self.invalid)
+
+    def read_json(self) -> Any:
         self.raw = body.read_bytes(self.request._request)
         document = body.parse_json(self.raw, self.invalid)
         if isinstance(document, dict) and (named := self._granted(document.get("account"))):
             self.account = named
-        return body.validate(shape, document, self.invalid)
+        return document
 
     def parse_query(self, shape: type[Shape]) -> Shape:
         return body.validate(shape, self.request.query_params.dict(), self.invalid)
 
-    def choose_account(self, name: str | None) -> Account:
+    def choose_account(self, name: str | None, *duties: Duty) -> Account:
+        """With no duties named, any will do."""
         names = ", ".join(sorted(account.name for account in self.holder.accounts)) or "none"
         if name is None and len(self.holder.accounts) > 1:
             raise ApiError(self.invalid, f"account: is required, since this key has {names}.")
@@ -115,6 +120,9 @@ class AgentView(APIView):
             message = f"This key may not use that account. It has: {names}."
             raise ApiError(ErrorCode.ACCOUNT_NOT_GRANTED, message)
         self.account = account
+        if duties and (duty := self.holder.duties[account.pk]) not in duties:
+            message = f"That takes a {' or '.join(duties)} key, and this is a {duty} key."
+            raise ApiError(ErrorCode.DUTY_FORBIDS, message)
         return account
 
     def handle_exception(self, exc: Exception) -> Response:

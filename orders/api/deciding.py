@@ -9,16 +9,21 @@ from rest_framework.response import Response
 from orders import sql
 from orders.api import shapes
 from orders.api.base import AgentView
+from orders.api.body import validate
 from orders.api.errors import ApiError, ErrorCode
 from orders.api.replies import decision_reply
 from orders.api.schema import documented
 from orders.api.throttle import Budget
-from orders.usecases import decide
+from orders.facts.asking import Request as Asked
+from orders.models import Duty
 from orders.usecases.answers import Answer
 from orders.usecases.close import close_position
+from orders.usecases.decide import submit_order
+from orders.usecases.loans import authorize_loan
 from policies.decisions import Requester, Route, record_decision
+from policies.defi import LoanIntent
 from policies.evaluate import refusal
-from policies.guards.case import effect_of
+from policies.guards.case import reduces
 from policies.intent import Intent
 from policies.reasons import Reason
 from policies.verdict import Denial, Effect
@@ -29,14 +34,14 @@ class DecidingView(AgentView):
     budget: Budget | None = None
     invalid = ErrorCode.INVALID_INTENT
 
-    def decide(self) -> Response:
-        intent = self.parse(Intent)
-        account, preview = self.choose_account(intent.account), self.route is Route.PREVIEW
+    def decide(self, document: Any) -> Response:
+        intent, preview = validate(Intent, document, self.invalid), self.route is Route.PREVIEW
+        account = self.choose_account(intent.account, Duty.TRADER)
         hint = sql.snapshot(account, intent.lead_symbol)
-        closes = effect_of(intent.side, hint.book.position(intent.lead_symbol)) is Effect.CLOSE
-        self.spend(Budget.EXITS if closes and not preview else Budget.GENERAL)
-        request = decide.Request(account, Requester(self.holder.agent), intent, self.route)
-        return Response(decision_reply(decide.submit_order(request, hint), preview=preview))
+        leaves = reduces(intent.side, hint.book.position(intent.lead_symbol))
+        self.spend(Budget.EXITS if leaves and not preview else Budget.GENERAL)
+        request = Asked(account, Requester(self.holder.agent), intent, self.route)
+        return Response(decision_reply(submit_order(request, hint), preview=preview))
 
     def record_refusal(self, error: ApiError) -> Mapping[str, Any]:
         """A malformed order is a decision too."""
@@ -56,10 +61,18 @@ class DecidingView(AgentView):
 class Authorize(DecidingView):
     route = Route.AUTHORIZE
 
-    @documented("authorize", body=Intent, reply=shapes.DecisionReply)
+    @documented("authorize", body=shapes.AuthorizeRequest, reply=shapes.DecisionReply)
     def post(self, request: Request) -> Response:
-        """Decide and reserve. The caller places the order."""
-        return self.decide()
+        """Decide and reserve. The caller places the order, or acts on the loan."""
+        document = self.read_json()
+        if not (isinstance(document, dict) and "action" in document):
+            return self.decide(document)
+        intent = validate(LoanIntent, document, self.invalid)
+        account = self.choose_account(intent.account, Duty.TRADER)
+        self.spend(Budget.GENERAL if intent.action.adds_risk else Budget.EXITS)
+        return Response(
+            decision_reply(authorize_loan(account=account, agent=self.holder.agent, intent=intent))
+        )
 
 
 class Preview(DecidingView):
@@ -68,7 +81,7 @@ class Preview(DecidingView):
     @documented("preview", body=Intent, reply=shapes.DecisionReply)
     def post(self, request: Request) -> Response:
         """Decide and record, reserving nothing. `would_allow` has the answer."""
-        return self.decide()
+        return self.decide(self.read_json())
 
 
 class ClosePosition(DecidingView):
@@ -77,7 +90,11 @@ class ClosePosition(DecidingView):
 
     @documented("close_position", body=shapes.CloseRequest, reply=shapes.DecisionReply)
     def post(self, request: Request) -> Response:
-        """Close a whole position at the market, first cancelling its resting closes."""
+        """Close a position at the market, first cancelling its resting closes."""
         asked = self.parse(shapes.CloseRequest)
-        account, by = self.choose_account(asked.account), Requester(self.holder.agent)
-        return Response(decision_reply(close_position(account=account, by=by, symbol=asked.symbol)))
+        account, by = self.choose_account(asked.account, Duty.TRADER), Requester(self.holder.agent)
+        return Response(
+            decision_reply(
+                close_position(account=account, by=by, symbol=asked.symbol, size=asked.size)
+            )
+        )

@@ -9,14 +9,15 @@ from orders.api import shapes
 from orders.api.base import AgentView
 from orders.api.deciding import DecidingView
 from orders.api.errors import ApiError, ErrorCode
-from orders.api.replies import order_reply
+from orders.api.replies import decision_reply, order_reply
 from orders.api.schema import documented
 from orders.api.throttle import Budget
 from orders.ledger.ledger import lapse_due_orders
-from orders.models import Order
-from orders.usecases.cancel import cancel_order
+from orders.models import Duty, Order
+from orders.usecases.amend import amend_order
+from orders.usecases.cancel import StopNeeded, cancel_order
 from orders.usecases.report import report_order
-from policies.decisions import Route
+from policies.decisions import Requester, Route
 from policies.intent import Intent
 
 
@@ -31,7 +32,7 @@ class Orders(DecidingView):
     @documented("place_order", body=Intent, reply=shapes.DecisionReply)
     def post(self, request: Request) -> Response:
         """Decide, reserve and place."""
-        return self.decide()
+        return self.decide(self.read_json())
 
     @documented("list_orders", query=shapes.OrdersQuery, reply=shapes.OrderPage)
     def get(self, request: Request) -> Response:
@@ -54,11 +55,11 @@ class Orders(DecidingView):
 
 
 class OneOrderView(AgentView):
-    def find(self, order_id: str) -> Order:
+    def find(self, order_id: str, *duties: Duty) -> Order:
         order = own_orders(self.holder).filter(pk=order_id).first()
         if order is None:
             raise ApiError(ErrorCode.NOT_FOUND, "This agent has no order with that id.")
-        self.account = order.account
+        self.choose_account(order.account.name, *duties)
         return lapse_due_orders([order])[0]
 
     def reply(self, order: Order) -> Response:
@@ -79,7 +80,10 @@ class Report(OneOrderView):
     @documented("report_order", body=shapes.ReportRequest, reply=shapes.OrderReply)
     def post(self, request: Request, id: str) -> Response:
         """Give the broker's id for an order that the caller placed."""
-        order, broker_id = self.find(id), self.parse(shapes.ReportRequest).broker_order_id
+        order, broker_id = (
+            self.find(id, Duty.TRADER),
+            self.parse(shapes.ReportRequest).broker_order_id,
+        )
         actor = self.holder.agent.actor
         return self.reply(report_order(order=order, broker_order_id=broker_id, actor=actor))
 
@@ -87,7 +91,27 @@ class Report(OneOrderView):
 class Cancel(OneOrderView):
     budget = Budget.EXITS
 
-    @documented("cancel_order", reply=shapes.OrderReply)
+    @documented("cancel_order", reply=shapes.CancelReply)
     def post(self, request: Request, id: str) -> Response:
-        """Cancel. The reply's state says whether the cancel has won yet."""
-        return self.reply(cancel_order(order=self.find(id), actor=self.holder.agent.actor))
+        """Cancel. The order's state says whether the cancel has won yet. If the policy needs this
+        stop to stay, the reply is a decision instead."""
+        try:
+            return self.reply(
+                cancel_order(order=self.find(id, Duty.TRADER), actor=self.holder.agent.actor)
+            )
+        except StopNeeded as refused:
+            return Response(decision_reply(refused.answer))
+
+
+class Amend(OneOrderView):
+    budget = Budget.EXITS
+
+    @documented("amend_order", body=shapes.AmendRequest, reply=shapes.DecisionReply)
+    def post(self, request: Request, id: str) -> Response:
+        """Move a stop or a target."""
+        order, prices = self.find(id, Duty.TRADER), self.parse(shapes.AmendRequest)
+        return Response(
+            decision_reply(
+                amend_order(order=order, by=Requester(self.holder.agent), **prices.model_dump())
+            )
+        )

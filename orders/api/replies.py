@@ -6,15 +6,17 @@ from typing import Any
 
 from guardrails_site.amounts import ZERO, plain
 from orders.api import shapes
-from orders.ledger.book import Holding
+from orders.ledger.holding import Holding
 from orders.ledger.ledger import Ledger
-from orders.models import Order
+from orders.models import MarketState, Order
 from orders.states import State
 from orders.usecases.answers import Answer
 from policies.facts import Check, Facts
 from policies.guards.mandate import in_mandate
+from policies.guards.regime import bar_on, reading_fault
 from policies.reasons import Reason
 from policies.room import bars_on_opens, room_left
+from policies.sections.crypto import Barred
 from policies.verdict import Outcome
 
 _WHAT_NEXT = {
@@ -81,13 +83,15 @@ def order_reply(order: Order) -> shapes.OrderReply:
     lapses = order.state in (State.HELD, State.AUTHORIZED, State.SHADOW)
     return shapes.OrderReply.model_validate(
         {
-            **order.terms.model_dump(include=set(shapes.OrderReply.model_fields)),
+            **order.terms.model_dump(include=set(shapes.OrderReply.model_fields) - {"wing"}),
             "id": order.id,
             "state": order.state,
             "filled_size": order.filled_size,
             "broker_client_order_id": order.wire_id,
             "account": order.account.name,
             "symbol": order.symbol,
+            "wing": order.terms.wing.symbol if order.terms.wing else None,
+            "parent_id": order.parent_id,
             "effect": order.effect,
             "strategy": order.strategy or None,
             "average_price": order.average_price,
@@ -103,15 +107,14 @@ def order_reply(order: Order) -> shapes.OrderReply:
 
 def position_reply(holding: Holding) -> shapes.PositionReply:
     instrument, priced = holding.instrument, holding.mark is not None
-    open_profit = holding.value(holding.size) - holding.cost * instrument.point_value
     return shapes.PositionReply(
         symbol=instrument.symbol,
         size=holding.position,
         asset_class=instrument.asset_class,
-        average_price=round(holding.cost / holding.size, 10) if holding.size else None,
+        average_price=holding.average_price,
         mark=holding.mark,
         value=holding.value(holding.position) if priced else None,
-        open_profit=round(open_profit, 10) if priced else None,
+        open_profit=round(holding.open_profit(), 10) if priced else None,
         closing=holding.closing,
         drift=holding.drift.kind if holding.drift else None,
     )
@@ -129,6 +132,16 @@ def risk_state_reply(
 ) -> shapes.RiskStateReply:
     standing, market = facts.standing, facts.market
     bars = bars_on_opens(facts, ledger.policy)
+    regimes = [facts.regime] if market else []
+    if ledger.rules.regime.source and not market:
+        regimes = [
+            state.record.reading
+            for state in MarketState.objects.filter(account=ledger.account).order_by("asset")
+        ]
+    elif ledger.rules.regime.source and market and market.instrument.is_crypto:
+        bars += filter(
+            None, [reading_fault(facts, ledger.rules) or bar_on(facts, ledger.rules, Barred.ENTRY)]
+        )
     codes = [Reason.SHADOW_MODE] * standing.shadow + [bar.code for bar in bars]
     halts = [{"scope": standing.halted, "code": Reason.HALTED}] if standing.halted else []
     if standing.suspended:
@@ -153,6 +166,7 @@ def risk_state_reply(
             "health": {
                 "reconcile": check_reply(standing.reconcile, facts.now),
                 "selftest": check_reply(standing.selftest, facts.now),
+                "fill_audit": check_reply(ledger.book.fill_audit, facts.now),
                 "drift": standing.drift,
                 "unknown_orders": standing.unknown_orders,
                 "login_expires_at": standing.login_expires_at,
@@ -161,6 +175,8 @@ def risk_state_reply(
             "free_cash": facts.funds.free_cash if facts.funds else None,
             "profit_today": facts.day.profit,
             "limits": limits,
+            "regime": list(filter(None, regimes)),
+            "regime_bars": [action for action in Barred if bar_on(facts, ledger.rules, action)],
             "symbol": market
             and {
                 "instrument": market.instrument,

@@ -2,21 +2,24 @@
 
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, WithJsonSchema
+from pydantic import Field, RootModel, WithJsonSchema, model_validator
 
 from brokers.calendars import Session
 from brokers.instruments import AssetClass, Instrument
 from brokers.protocol import OrderType, Side, TimeInForce
 from brokers.quotes import Quote
-from guardrails_site.amounts import Exact
+from guardrails_site.amounts import Exact, PositiveAmount
 from guardrails_site.values import Value
+from orders.models import Duty
 from orders.states import State
-from policies.facts import Drift, DriftKind
+from policies.defi import LoanIntent
+from policies.facts import Drift, DriftKind, RegimeReading
 from policies.intent import Intent, Label, Prose
 from policies.reasons import Reason
 from policies.room import Room
+from policies.sections.crypto import Barred
 from policies.units import Strategy, Symbol
 from policies.verdict import Denial, Effect, Outcome
 
@@ -39,8 +42,24 @@ class RiskQuery(AccountQuery):
     strategy: Strategy | None = None
 
 
+class AuthorizeRequest(RootModel[Intent | LoanIntent]):
+    pass
+
+
 class CloseRequest(AccountQuery):
     symbol: Symbol
+    size: PositiveAmount | None = Field(None, description="All of it, if left out.")
+
+
+class AmendRequest(Value):
+    stop_price: PositiveAmount | None = None
+    limit_price: PositiveAmount | None = None
+
+    @model_validator(mode="after")
+    def _moves_something(self) -> Self:
+        if not (self.stop_price or self.limit_price):
+            raise ValueError("stop_price: give it, or limit_price")
+        return self
 
 
 class ReportRequest(Value):
@@ -63,6 +82,8 @@ class OrderReply(Value):
     broker_client_order_id: str | None = Field(description="Send it with an order that you place.")
     account: str
     symbol: str
+    wing: str | None = Field(description="A vertical's other leg, which trades the other way.")
+    parent_id: str | None = Field(description="For a bracket's stop or target, its entry.")
     side: Side
     order_type: OrderType
     limit_price: Exact | None
@@ -102,6 +123,10 @@ class DecisionReply(Value):
     order: OrderReply | None
 
 
+class CancelReply(RootModel[OrderReply | DecisionReply]):
+    pass
+
+
 class ErrorReply(Value):
     model_config = Value.model_config | {"extra": "allow"}
 
@@ -137,6 +162,7 @@ class PositionsReply(Value):
 class HealthReply(Value):
     reconcile: CheckReply | None
     selftest: CheckReply | None
+    fill_audit: CheckReply | None
     drift: list[Drift]
     unknown_orders: int
     login_expires_at: datetime | None
@@ -168,7 +194,10 @@ class RiskStateReply(Value):
     reason_codes: list[Reason]
     reasons: list[Denial]
     health: HealthReply
-    regime: None = None
+    regime: list[RegimeReading] = Field(
+        description="For the symbol, or else for each coin watched."
+    )
+    regime_bars: list[Barred] = Field(description="What the symbol's regime bars now.")
     equity: Exact | None
     free_cash: Exact | None
     profit_today: Exact
@@ -185,3 +214,13 @@ class HaltReply(Value):
 class ConcernReply(Value):
     incident_id: int
     message: str
+
+
+class GrantReply(Value):
+    name: str
+    duty: Duty
+
+
+class MeReply(Value):
+    agent: str
+    accounts: list[GrantReply]

@@ -3,7 +3,7 @@ from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.views import SpectacularJSONAPIView
 
-from orders.api import account, deciding, orders
+from orders.api import account, deciding, discipline, feeds, orders
 from orders.api.errors import ErrorCode
 
 
@@ -21,11 +21,25 @@ calls = [
     path("orders/<slug:id>", orders.OrderDetail.as_view()),
     path("orders/<slug:id>/report", orders.Report.as_view()),
     path("orders/<slug:id>/cancel", orders.Cancel.as_view()),
+    path("orders/<slug:id>/amend", orders.Amend.as_view()),
+    path("me", account.Me.as_view()),
     path("positions", account.Positions.as_view()),
     path("positions/close", deciding.ClosePosition.as_view()),
     path("risk-state", account.RiskState.as_view()),
     path("halt", account.HaltOwnOpens.as_view()),
     path("concerns", account.Concerns.as_view()),
+    path("plans", discipline.Plans.as_view()),
+    path("plans/<slug:id>", discipline.PlanDetail.as_view()),
+    path("plans/<slug:id>/approve", discipline.ApprovePlan.as_view()),
+    path("plans/<slug:id>/veto", discipline.VetoPlan.as_view()),
+    path("trades", discipline.Trades.as_view()),
+    path("trades/<slug:id>/review", discipline.ReviewTrade.as_view()),
+    path("blackouts", discipline.Blackouts.as_view()),
+    path("feed/company-dates", feeds.CompanyDates.as_view()),
+    path("feed/signals", feeds.Signals.as_view()),
+    path("feed/trends", feeds.Trends.as_view()),
+    path("feed/account", feeds.ExternalAccount.as_view()),
+    path("feed/markets", feeds.ExternalMarkets.as_view()),
     path("schema", SpectacularJSONAPIView.as_view(authentication_classes=[])),
 ]
 

@@ -1,21 +1,25 @@
 """The scenario file format. docs/scenarios.md describes it."""
 
 import tomllib
+from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, BeforeValidator, Field, ValidationError, model_validator
 
-from brokers.protocol import OrderType, Side
+from brokers.defaults import usual_instrument
+from brokers.protocol import Bar, Loan, OrderType, Side
 from brokers.simulator.exchange import Fault
 from guardrails_site.amounts import Amount, PositiveAmount
+from guardrails_site.errors import Refused
+from guardrails_site.tables import read_table
 from guardrails_site.values import Value, describe_faults
 from orders.api.errors import ErrorCode
 from orders.states import State
 from policies.policy import Policy
 from policies.reasons import Reason
-from policies.units import Duration, Strategy, Switch, Symbol
+from policies.units import Day, Duration, Strategy, Switch, Symbol
 from policies.verdict import Effect, Outcome
 
 BUILT_IN = Path(__file__).parent / "scenarios"
@@ -51,6 +55,8 @@ class InstrumentSpec(Value):
     multiplier: PositiveAmount | None = None
     min_value: PositiveAmount | None = None
     fee_rate: PositiveAmount | None = None
+    fee_per_unit: PositiveAmount | None = None
+    fee_in_kind: Switch | None = None
 
 
 class FillSpec(Value):
@@ -68,6 +74,24 @@ class BrokerOrderSpec(Value):
     limit_price: PositiveAmount | None = None
     stop_price: PositiveAmount | None = None
     uses: StepNumber | None = None
+
+
+class AmendSpec(Value):
+    """Moves the order of that step or, if that was a bracket's entry, its stop or target."""
+
+    step: StepNumber
+    stop_price: PositiveAmount | None = None
+    limit_price: PositiveAmount | None = None
+
+
+class DividendSpec(Value):
+    ex_date: Day
+    amount: PositiveAmount | None = None
+
+
+class GroupSpec(Value):
+    max_exposure: PositiveAmount | None = None
+    daily_loss: PositiveAmount | None = None
 
 
 class Expectation(Value):
@@ -91,6 +115,15 @@ class Step(Value):
     preview: dict[str, Any] | None = None
     close: dict[str, Any] | None = None
     cancel: StepNumber | None = None
+    amend: AmendSpec | None = None
+    plan: dict[str, Any] | None = None
+    approve: StepNumber | None = None
+    review_trade: dict[str, Any] | None = None
+    signal: dict[str, Any] | None = None
+    trend: dict[str, Any] | None = None
+    blackout: dict[str, Any] | None = None
+    assign: dict[Symbol, PositiveAmount] | None = None
+    expire: Literal[True] | None = None
     fill: Literal["all"] | FillSpec | None = None
     quotes: dict[Symbol, QuoteSpec] | None = None
     broker_positions: dict[Symbol, Amount] | None = None
@@ -99,7 +132,18 @@ class Step(Value):
     fault: Fault | None = None
     crash: str | None = None
     advance: Duration | None = None
-    run: Literal["sync_orders", "reconcile", "selftest", "loss_watch"] | None = None
+    run: (
+        Literal[
+            "sync_orders",
+            "reconcile",
+            "selftest",
+            "loss_watch",
+            "assignment_guard",
+            "fill_audit",
+            "market_state",
+        ]
+        | None
+    ) = None
     halt: Literal[True] | None = None
     expect: Expectation = Expectation()
 
@@ -132,6 +176,13 @@ class Scenario(Value):
         default_factory=dict
     )
     instruments: dict[Symbol, InstrumentSpec] = Field(default_factory=dict)
+    earnings: dict[Symbol, Day] = Field(default_factory=dict)
+    dividends: dict[Symbol, DividendSpec] = Field(default_factory=dict)
+    # A file's name is replaced by its bars when the scenario is loaded.
+    history: dict[Symbol, list[Bar]] = Field(default_factory=dict)
+    loan: Loan | None = None
+    group: GroupSpec | None = None
+    currency: Symbol | None = None
     steps: tuple[Step, ...] = ()
 
     @model_validator(mode="after")
@@ -141,12 +192,24 @@ class Scenario(Value):
                 raise ValueError(f"{section}: {', '.join(unlisted)} must also be under [quotes]")
         return self
 
+    @property
+    def account_currency(self) -> str:
+        """Dollars, unless everything listed is priced in one and the same dollar coin."""
+        listed = {
+            instrument.currency for instrument in map(usual_instrument, self.quotes) if instrument
+        }
+        return self.currency or (listed.pop() if listed in ({"USDT"}, {"USDC"}) else "USD")
+
 
 def load_scenario(path: Path) -> Scenario:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise BadScenario("The file is over 1 MB.")
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
+        if isinstance(files := document.get("history"), dict):
+            document["history"] = {
+                symbol: _read_history(path.parent / str(name)) for symbol, name in files.items()
+            }
         return Scenario.model_validate(document)
     except ValidationError as error:
         raise BadScenario(describe_faults(error)) from None
@@ -154,6 +217,27 @@ def load_scenario(path: Path) -> Scenario:
         raise BadScenario(f"The file cannot be read: {error.strerror}.") from None
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise BadScenario(f"The file is not TOML in UTF-8: {error}.") from None
+
+
+def _read_history(path: Path) -> list[Bar]:
+    try:
+        table = read_table(
+            path.read_bytes(), {"date": ["day", "time", "timestamp"], "close": ["closing price"]}
+        )
+        days, closes = table.moments("date")["date"], table.amounts("close")
+    except OSError as error:
+        raise BadScenario(f"history: {path.name} cannot be read: {error.strerror}.") from None
+    except Refused as error:
+        raise BadScenario(f"history: {path.name}: {error}") from None
+    by_day: dict[date, Decimal] = {}
+    for row in table.rows:
+        if row not in days or closes.get(row, 0) <= 0:
+            raise BadScenario(
+                f"history: {path.name}: row {row} needs a date and a close above zero."
+            )
+        if by_day.setdefault(days[row].date(), closes[row]) != closes[row]:
+            raise BadScenario(f"history: {path.name}: {days[row].date()} has two different closes.")
+    return [Bar(day=day, close=close) for day, close in sorted(by_day.items())]
 
 
 def built_in_scenarios() -> list[Path]:

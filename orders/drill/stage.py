@@ -12,6 +12,7 @@ from unittest import mock
 import simplejson
 from django.test import Client
 
+from brokers.instruments import contract_of, underlying_of
 from brokers.protocol import BrokerOrder, Terms
 from brokers.simulator.exchange import Fault
 from brokers.simulator.floor import Floor, trading_floor
@@ -21,12 +22,20 @@ from guardrails_site.access.models import Person, Role
 from guardrails_site.audit import chain
 from orders import sql
 from orders.drill.opening import open_scenario, set_quotes
-from orders.drill.scenario import BadScenario, BrokerOrderSpec, FillSpec, QuoteSpec, Scenario, Step
+from orders.drill.scenario import (
+    AmendSpec,
+    BadScenario,
+    BrokerOrderSpec,
+    FillSpec,
+    QuoteSpec,
+    Scenario,
+    Step,
+)
 from orders.jobs.schedule import run_job
-from orders.models import Listing, Order
+from orders.models import Duty, Grant, Listing, Order, Trade
 from orders.usecases.halts import halt_opens
 from orders.usecases.setup import add_account, add_agent
-from policies import guards
+from policies import evaluate, guards
 from policies.guards.case import Case, Findings
 
 
@@ -41,7 +50,8 @@ class Played:
     """A step's reply, if it made a request, and how things stood after it."""
 
     reply: Reply | None
-    order_id: str | None
+    # The id of the order or the plan that it made.
+    made: str | None
     # The broker's ids of the orders that it accepted during the step.
     sent: list[str]
     positions: dict[str, Decimal]
@@ -59,6 +69,7 @@ class Stage:
         )
         self.key = issue_key(agent=self.agent, by=self.person)
         self.client = Client(headers={"Authorization": f"Bearer {self.key}", "Host": "localhost"})
+        self._clients = {Duty.TRADER: self.client}
         self.played: list[Played] = []
         self._crashing: str | None = None
         open_scenario(scenario, self.account, self.agent)
@@ -80,10 +91,25 @@ class Stage:
         with trading_floor(self.account) as floor:
             return floor.all_orders()
 
-    def post(self, path: str, body: Mapping[str, Any]) -> Reply:
-        text = simplejson.dumps(body, use_decimal=True, default=str)
+    def client_for(self, duty: Duty) -> Client:
+        """Another agent, with that duty on the account."""
+        if duty not in self._clients:
+            agent = add_agent(
+                name=f"{self.agent.name}-{duty}", owner=self.person, accounts=[], actor=chain.SERVER
+            )
+            Grant.objects.create(agent=agent, account=self.account, duty=duty)
+            key = issue_key(agent=agent, by=self.person)
+            self._clients[duty] = Client(
+                headers={"Authorization": f"Bearer {key}", "Host": "localhost"}
+            )
+        return self._clients[duty]
+
+    def post(self, path: str, body: Mapping[str, Any], duty: Duty = Duty.TRADER) -> Reply:
+        text = simplejson.dumps(self._with_plan_id(body), use_decimal=True, default=str)
         with self._broken_control():
-            response = self.client.post(f"/api/v1/{path}", text, content_type="application/json")
+            response = self.client_for(duty).post(
+                f"/api/v1/{path}", text, content_type="application/json"
+            )
         return Reply(response.status_code, json.loads(response.content, parse_float=Decimal))
 
     def do_order(self, body: Mapping[str, Any]) -> Reply:
@@ -101,6 +127,50 @@ class Stage:
     def do_cancel(self, step: int) -> Reply:
         return self.post(f"orders/{self._order_of(step).id}/cancel", {})
 
+    def do_amend(self, spec: AmendSpec) -> Reply:
+        order = self._order_of(spec.step)
+        exits = Order.objects.filter(account=self.account, live=True, parent=order)
+        order = next((o for o in exits if bool(o.terms.stop_price) == bool(spec.stop_price)), order)
+        return self.post(
+            f"orders/{order.id}/amend", spec.model_dump(exclude={"step"}, exclude_none=True)
+        )
+
+    def do_plan(self, body: Mapping[str, Any]) -> Reply:
+        return self.post("plans", body)
+
+    def do_approve(self, step: int) -> Reply:
+        return self.post(
+            f"plans/{self._earlier(step).made}/approve", {"reason": "A drill."}, Duty.RISK
+        )
+
+    def do_review_trade(self, body: Mapping[str, Any]) -> Reply:
+        if (trade := Trade.objects.filter(account=self.account).order_by("pk").last()) is None:
+            raise BadScenario("no trade has ended yet")
+        return self.post(f"trades/{trade.id}/review", body)
+
+    def do_signal(self, body: Mapping[str, Any]) -> Reply:
+        return self.post("feed/signals", body, Duty.FEED)
+
+    def do_trend(self, body: Mapping[str, Any]) -> Reply:
+        return self.post("feed/trends", body, Duty.FEED)
+
+    def do_blackout(self, body: Mapping[str, Any]) -> Reply:
+        return self.post("blackouts", body, Duty.RISK)
+
+    def do_assign(self, contracts: Mapping[str, Decimal]) -> None:
+        with trading_floor(self.account) as floor:
+            for symbol, count in contracts.items():
+                _require_listed(floor, underlying_of(symbol))
+                if not contract_of(symbol) or count > abs(
+                    floor.exchange.positions.get(symbol, Decimal(0))
+                ):
+                    raise BadScenario(f"the broker does not hold that many of the option {symbol}")
+                floor.exchange.settle(symbol, count, delivers=True, now=floor.now)
+
+    def do_expire(self, _: bool) -> None:
+        with trading_floor(self.account) as floor:
+            floor.exchange.settle_expired(floor.now)
+
     def do_fill(self, which: Literal["all"] | FillSpec) -> None:
         with trading_floor(self.account) as floor:
             orders, size = floor.live_orders(), None
@@ -112,6 +182,9 @@ class Stage:
                 if size and size > orders[0].terms.size - orders[0].filled_size:
                     raise BadScenario(f"the order of step {which.step} has less than that left")
             for order in orders:
+                # One of a bracket's exits ends the other.
+                if order not in floor.live_orders():
+                    continue
                 if not (
                     order.terms.limit_price
                     or floor.exchange.quote(order.terms.instrument.symbol, floor.now)
@@ -131,7 +204,8 @@ class Stage:
     def do_broker_positions(self, sizes: Mapping[str, Decimal]) -> None:
         with trading_floor(self.account) as floor:
             _require_listed(floor, *sizes)
-            floor.exchange.positions.update(sizes)
+            for symbol, size in sizes.items():
+                floor.exchange.set_position(symbol, size, floor.now)
 
     def do_broker_order(self, spec: BrokerOrderSpec) -> None:
         wire_id = self._order_of(spec.uses).wire_id if spec.uses else None
@@ -159,6 +233,15 @@ class Stage:
     def do_halt(self, _: bool) -> None:
         halt_opens(account=self.account, actor=self.person.actor, reason="A drill.")
 
+    def _with_plan_id(self, body: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A whole number for `plan_id` stands for the plan that that step wrote."""
+        step = body.get("plan_id")
+        return (
+            {**body, "plan_id": self._earlier(step).made}
+            if type(step) is int and step > 0
+            else body
+        )
+
     def _earlier(self, step: int) -> Played:
         if step > len(self.played):
             raise BadScenario(f"step {step} is not an earlier step")
@@ -166,7 +249,7 @@ class Stage:
 
     def _order_of(self, step: int) -> Order:
         played, orders = self._earlier(step), Order.objects.filter(account=self.account)
-        order = orders.filter(pk=played.order_id).first()
+        order = orders.filter(pk=played.made).first()
         order = order or orders.filter(broker_order_id__in=played.sent).last()
         if order is None:
             raise BadScenario(f"step {step} made no order")
@@ -192,7 +275,8 @@ class Stage:
             yield
             return
         controls = [replace(c, check=_crash) if c.name == crashing else c for c in guards.CONTROLS]
-        with mock.patch.object(guards, "CONTROLS", controls):
+        # The crash is expected, so its traceback would only alarm.
+        with mock.patch.object(guards, "CONTROLS", controls), mock.patch.object(evaluate, "logger"):
             yield
 
 

@@ -12,10 +12,10 @@ from orders import sql
 from orders.incidents import open_incident, resolve_incident
 from orders.jobs.sync import OVERLAP, read_orders
 from orders.ledger.cancels import cancel_orphaned_closes
-from orders.ledger.drift import compare_positions
+from orders.ledger.drift import BrokerRead, compare_positions, mark_from_position
 from orders.ledger.ledger import Ledger, open_ledger
-from orders.ledger.marks import latch_loss_limits
-from orders.ledger.matching import add_outside_order
+from orders.ledger.losses import latch_loss_limits
+from orders.ledger.outside import add_outside_order
 from orders.models import Entry, EntryKind, IncidentKind, Severity
 from orders.problems import describe_problem
 from policies.facts import Check
@@ -51,6 +51,7 @@ def _read_and_compare(account: Account, broker: Broker) -> None:
     with locked(account.chain):
         began, before = clock.now(), sql.snapshot(account).book
         last_entry = Entry.objects.order_by("-pk").values_list("pk", flat=True).first() or 0
+    as_of = min(began, broker.as_of() or began)
     balances, positions = broker.balances(), broker.positions()
     activity = broker.activity((before.activity_read_at or began) - _ACTIVITY_OVERLAP)
     login_expires_at = broker.login_expires_at()
@@ -58,19 +59,22 @@ def _read_and_compare(account: Account, broker: Broker) -> None:
     read_orders(account, broker)
 
     with open_ledger(account) as ledger:
-        if not _is_newest(ledger, began):
+        if not _is_newest(ledger, as_of):
             return
         book = ledger.book
         _book_activity(ledger, activity)
-        unshown_cost = compare_positions(ledger, positions, began=began, last_entry=last_entry)
+        unshown_cost = compare_positions(ledger, BrokerRead(began, last_entry, positions, activity))
         book.balances, book.paid_at_balances = balances, before.paid - unshown_cost
+        book.profit_at_balances = book.lifetime_profit(
+            {p.instrument.symbol: p.price for p in positions}
+        )
         if not book.day_start_equity or book.day_start_equity < 0:
             book.day_start_equity = balances.equity
         book.login_expires_at, book.activity_read_at = login_expires_at, began
         if book.reconcile and book.reconcile.problem:
             resolution = "The broker answered again."
             resolve_incident(account, IncidentKind.RECONCILE_FAILED, resolution=resolution)
-        book.reconcile = Check(at=began)
+        book.reconcile = Check(at=as_of)
         latch_loss_limits(ledger)
         cancel_orphaned_closes(ledger)
 
@@ -81,7 +85,9 @@ def _is_newest(ledger: Ledger, began: datetime) -> bool:
 
 def _book_activity(ledger: Ledger, activity: list[Activity]) -> None:
     opened_at = ledger.book.opened_at or ledger.now
-    new = {f"activity {item.id}": item for item in activity if item.at >= opened_at}
+    new = {
+        f"activity {item.id}": item for item in activity if item.at >= opened_at and not item.option
+    }
     booked = Entry.objects.filter(account=ledger.account, identity__in=new)
     for identity in sorted(new.keys() - set(booked.values_list("identity", flat=True))):
         item = new[identity]
@@ -90,7 +96,7 @@ def _book_activity(ledger: Ledger, activity: list[Activity]) -> None:
 
 def _adopt_opening_positions(account: Account, broker: Broker) -> None:
     """A new account's ledger starts from what the broker holds. No agent owns any of it."""
-    began = clock.now()
+    began = broker.as_of() or clock.now()
     orders = broker.orders(began - OVERLAP)
     positions = broker.positions()
     filled_since = {o.id: o.filled_size for o in broker.orders(began - OVERLAP) if o.filled_size}
@@ -101,9 +107,7 @@ def _adopt_opening_positions(account: Account, broker: Broker) -> None:
         if ledger.book.opened_at:
             return
         for position in positions:
-            holding = ledger.book.holding(position.instrument)
-            if position.price:
-                holding.set_mark(position.price, began)
+            mark_from_position(ledger, position, began)
             note = "Held when the account was added."
             ledger.adjust(position.instrument, position.size, note, kind=EntryKind.OPENING)
         for order in orders:

@@ -8,9 +8,12 @@ from guardrails_site import clock
 from guardrails_site.locks import only_runner
 from orders import sql
 from orders.alerts import jobs as alerts
+from orders.alerts.job_runs import note_run
 from orders.compliance import jobs as compliance
 from orders.drill import daily
+from orders.guard.job import assignment_guard, has_options_to_guard
 from orders.jobs import logins
+from orders.jobs.fill_audit import fill_audit
 from orders.jobs.job import AccountJob, InstallationJob, Job
 from orders.jobs.loss_watch import loss_watch
 from orders.jobs.reconcile import reconcile
@@ -18,8 +21,10 @@ from orders.jobs.selftest import is_failing, selftest
 from orders.jobs.sync import read_orders, sweep
 from orders.models import CloseOut, Order
 from orders.problems import describe_problem
+from orders.reference.market_state import refresh_market_state
+from orders.usecases.brackets import follow_positions
 from orders.usecases.cancel import send_cancels
-from orders.usecases.close import finish_close_outs
+from orders.usecases.close_outs import finish_close_outs
 from orders.usecases.flatten import continue_flatten
 from policies import cadence
 
@@ -35,6 +40,7 @@ def sync_orders(account: Account) -> None:
         # Reconcile makes the same read, and is what blocks opens and calls a person.
         describe_problem(error)
     sweep(account)
+    follow_positions(account, broker)
     send_cancels(account, broker)
     finish_close_outs(account)
     continue_flatten(account)
@@ -62,6 +68,11 @@ JOBS: dict[str, Job] = {
     "reconcile": AccountJob(reconcile_and_cancel, cadence.RECONCILE),
     "selftest": AccountJob(selftest, cadence.SELFTEST),
     "selftest_again": AccountJob(selftest, cadence.SELFTEST_AFTER_FAILURE, "selftest", is_failing),
+    "assignment_guard": AccountJob(
+        assignment_guard, cadence.ASSIGNMENT_GUARD, is_due=has_options_to_guard
+    ),
+    "fill_audit": AccountJob(fill_audit, cadence.FILL_AUDIT),
+    "market_state": AccountJob(refresh_market_state, cadence.MARKET_STATE),
     **logins.JOBS,
     **alerts.JOBS,
     **compliance.JOBS,
@@ -81,3 +92,4 @@ def run_job(name: str, account: Account | None = None) -> None:
     with only_runner(f"{job.shares_lock_with or name}:{account.pk}") as alone:
         if alone:
             job.run(account)
+            note_run(name, account)

@@ -10,7 +10,7 @@ from orders import sql
 from orders.incidents import open_incident
 from orders.ledger.cancels import cancel_barred_opens, cancel_orphaned_closes
 from orders.ledger.ledger import Ledger, open_ledger
-from orders.ledger.marks import latch_loss_limits
+from orders.ledger.losses import latch_loss_limits
 from orders.ledger.matching import take_reports
 from orders.models import IncidentKind, Order
 from orders.states import State
@@ -25,14 +25,16 @@ def read_orders(account: Account, broker: Broker, also: Sequence[str] = ()) -> N
     book = sql.snapshot(account).book
     if book.opened_at is None:
         return
-    live = Order.objects.filter(account=account, live=True)
-    watched = {ids[0] or ids[1] for ids in live.values_list("broker_order_id", "reported_id")}
+    began = min(began, broker.as_of() or began)
+    live = list(Order.objects.filter(account=account, live=True))
+    watched = {order.broker_order_id or order.reported_id for order in live}.union(also)
+    # A bracket's exits count as placed with their entry, and may have come and gone since.
+    brackets = [
+        order.created_at for order in live if order.terms.stop_loss or order.terms.take_profit
+    ]
+    since = min([book.synced_at or book.opened_at, *brackets]) - OVERLAP
 
-    watched.update(also)
-
-    reports: dict[str, BrokerOrder] = {
-        report.id: report for report in broker.orders((book.synced_at or book.opened_at) - OVERLAP)
-    }
+    reports: dict[str, BrokerOrder] = {report.id: report for report in broker.orders(since)}
     missing = set()
     for broker_id in sorted(watched - reports.keys() - {""}):
         if report := broker.order(broker_id):
@@ -45,7 +47,7 @@ def read_orders(account: Account, broker: Broker, also: Sequence[str] = ()) -> N
         take_reports(ledger, list(reports.values()), echoes_wire_id=echoes)
         for order in ledger.live_orders(broker_order_id__in=missing):
             ledger.update(order, state=State.UNKNOWN, note="The broker no longer shows it.")
-        _lapse_authorizations(ledger, began)
+        _lapse_authorizations(ledger, began - broker.capabilities.orders_lag)
         latch_loss_limits(ledger)
         cancel_orphaned_closes(ledger)
         ledger.book.synced_at = max(began, ledger.book.synced_at or began)

@@ -1,113 +1,19 @@
 """An account's running totals, so that a decision costs the same after a million orders."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
 from brokers.instruments import Instrument
-from brokers.protocol import Balances, Side
-from guardrails_site.amounts import ZERO, share_of
-from policies.facts import Check, DriftKind
+from brokers.protocol import Balances
+from guardrails_site.amounts import ZERO, floor_to, share_of
+from orders.ledger.holding import Claim, Holding, Owner, Sleeve
+from orders.ledger.records import Flatten, GuardWork, OpenTrade, TrackedAttempt
+from policies.facts import Check
 
 SPEND_KEPT = timedelta(days=31)
-
-
-class Owner(NamedTuple):
-    """Whose a part of a position is. With no agent, it came from a person or from outside."""
-
-    agent: int | None = None
-    strategy: str = ""
-
-    def rank_for(self, closer: "Owner") -> tuple[bool, bool, int, str]:
-        """A close takes its sender's own shares first, and others' in a fixed order."""
-        return self.agent != closer.agent, self != closer, self.agent or 0, self.strategy
-
-
-@dataclass(frozen=True)
-class Claim:
-    """What one order adds to the book. It is a function of the order's row alone."""
-
-    instrument: Instrument
-    owner: Owner
-    side: Side
-    day: date
-    reserved: Decimal = ZERO
-    closing: Decimal = ZERO
-    spend: Decimal = ZERO
-    unknown: bool = False
-
-
-class Sleeve(BaseModel):
-    """One owner's part of a holding."""
-
-    owner: Owner
-    size: Decimal = ZERO
-    # The value of live opens.
-    buying: Decimal = ZERO
-    shorting: Decimal = ZERO
-    # The size of live closes.
-    selling: Decimal = ZERO
-    covering: Decimal = ZERO
-
-    @property
-    def empty(self) -> bool:
-        return not (self.size or self.buying or self.shorting or self.selling or self.covering)
-
-    def closing(self, position: Decimal) -> Decimal:
-        return self.selling if position > 0 else self.covering if position < 0 else ZERO
-
-
-class OpenDrift(BaseModel):
-    kind: DriftKind
-    broker_size: Decimal
-
-
-class Holding(BaseModel):
-    instrument: Instrument
-    size: Decimal = ZERO
-    # Size times the average price at which it was opened.
-    cost: Decimal = ZERO
-    mark: Decimal | None = None
-    marked_at: datetime | None = None
-    sleeves: list[Sleeve] = Field(default_factory=list)
-    drift: OpenDrift | None = None
-    handed_over: bool = False
-
-    @property
-    def position(self) -> Decimal:
-        """The size that closes are judged by."""
-        return self.drift.broker_size if self.drift else self.size
-
-    @property
-    def closing(self) -> Decimal:
-        return sum((sleeve.closing(self.position) for sleeve in self.sleeves), ZERO)
-
-    def value(self, size: Decimal) -> Decimal:
-        return self.instrument.value_of(size, self.mark or ZERO)
-
-    def exposure(self, sleeve: Sleeve) -> Decimal:
-        return abs(self.value(sleeve.size)) + sleeve.buying + sleeve.shorting
-
-    def sleeve(self, owner: Owner) -> Sleeve:
-        for sleeve in self.sleeves:
-            if sleeve.owner == owner:
-                return sleeve
-        self.sleeves.append(Sleeve(owner=owner))
-        return self.sleeves[-1]
-
-    def set_mark(self, price: Decimal, at: datetime) -> None:
-        if self.marked_at is None or at >= self.marked_at:
-            self.mark, self.marked_at = price, at
-
-
-class Flatten(BaseModel):
-    reason: str
-    # A person asked, so it covers positions that the server does not manage too.
-    everything: bool
-    tried_at: datetime | None = None
 
 
 class Book(BaseModel):
@@ -115,19 +21,26 @@ class Book(BaseModel):
     spend: dict[date, Decimal] = Field(default_factory=dict)
     unknown_orders: int = 0
     realized: Decimal = ZERO
+    open_trades: dict[str, OpenTrade] = Field(default_factory=dict)
 
     day: date | None = None
     day_start_equity: Decimal | None = None
     # By strategy: today's cash flow, less the positions' value when the day began.
     # Adding their value now gives the day's profit.
     day_flow: dict[str, Decimal] = Field(default_factory=dict)
+    entries_today: int = 0
     loss_limit_reached: bool = False
+    group_loss_limit_reached: bool = False
     strategies_at_loss_limit: list[str] = Field(default_factory=list)
+    # The underlyings on which the assignment guard has closed a short today.
+    guard_closed_today: list[str] = Field(default_factory=list)
 
     balances: Balances | None = None
     # A running total of cash paid out, and what it stood at when the balances were asked for.
     paid: Decimal = ZERO
     paid_at_balances: Decimal = ZERO
+    profit_at_balances: Decimal = ZERO
+    tracked: TrackedAttempt | None = None
 
     # When the ledger took over the broker's positions.
     opened_at: datetime | None = None
@@ -135,9 +48,11 @@ class Book(BaseModel):
     reconcile: Check | None = None
     activity_read_at: datetime | None = None
     selftest: Check | None = None
+    fill_audit: Check | None = None
     login_expires_at: datetime | None = None
 
     flatten: Flatten | None = None
+    guard: dict[str, GuardWork] = Field(default_factory=dict)
     # A person has stopped the server from closing anything unasked.
     paused: bool = False
 
@@ -156,18 +71,48 @@ class Book(BaseModel):
         holding = self.holdings.get(symbol)
         return holding.position if holding else ZERO
 
-    def count(self, claim: Claim, times: int = 1) -> None:
-        """Add an order's claim, or with -1 take it back."""
-        sleeve = self.holding(claim.instrument).sleeve(claim.owner)
-        if claim.side is Side.BUY:
-            sleeve.buying += claim.reserved * times
-            sleeve.covering += claim.closing * times
-        else:
-            sleeve.shorting += claim.reserved * times
-            sleeve.selling += claim.closing * times
-        if self.day is None or claim.day > self.day - SPEND_KEPT:
-            self.spend[claim.day] = self.spend.get(claim.day, ZERO) + claim.spend * times
-        self.unknown_orders += claim.unknown * times
+    def options_on(self, underlying: str) -> list[Holding]:
+        return [
+            holding
+            for holding in self.holdings.values()
+            if holding.instrument.underlying == underlying and holding.instrument.contract
+        ]
+
+    def managed_size(self, holding: Holding) -> Decimal:
+        """How much of it the server may close unasked: what agents opened through the gate, or
+        all of it if a person handed it over. None of it while a person has paused that."""
+        size = abs(holding.position)
+        if not holding.handed_over:
+            own = (
+                s.size for s in holding.sleeves if s.owner.agent and s.size * holding.position > 0
+            )
+            size = min(size, abs(sum(own, ZERO)))
+        return ZERO if self.paused else floor_to(size, holding.instrument.lot)
+
+    def manages(self, holding: Holding) -> bool:
+        return self.managed_size(holding) > 0
+
+    def set_mark(
+        self, holding: Holding, price: Decimal, at: datetime, exchange_rate: Decimal | None = None
+    ) -> None:
+        if holding.marked_at and at < holding.marked_at:
+            return
+        if exchange_rate and exchange_rate != holding.instrument.exchange_rate:
+            holding.instrument = holding.instrument.model_copy(
+                update={"exchange_rate": exchange_rate}
+            )
+        first, holding.mark, holding.marked_at = holding.mark is None, price, at
+        # Its profit is counted from its first price, since there is nothing earlier to go by.
+        for sleeve in holding.sleeves if first else ():
+            self._flow(sleeve.owner.strategy, -holding.value(sleeve.size))
+
+    def count(self, claims: Iterable[Claim], times: int = 1) -> None:
+        """Add an order's claims, or with -1 take them back."""
+        for claim in claims:
+            self.holding(claim.instrument).sleeve(claim.owner).count(claim, times)
+            if self.day is None or claim.day > self.day - SPEND_KEPT:
+                self.spend[claim.day] = self.spend.get(claim.day, ZERO) + claim.spend * times
+            self.unknown_orders += claim.unknown * times
 
     def trade(self, instrument: Instrument, size: Decimal, cost: Decimal, owner: Owner) -> None:
         """Change a position. `cost` is size times price, and so has the sign of the size."""
@@ -198,12 +143,6 @@ class Book(BaseModel):
                 sleeve.size += part
         holding.size += added
 
-    def manages(self, holding: Holding) -> bool:
-        """Whether the server may close it unasked: all of it came through the gate or was handed
-        over by a person, and nobody has paused that."""
-        through_gate = all(s.owner.agent for s in holding.sleeves if s.size) and not holding.drift
-        return not self.paused and (through_gate or holding.handed_over)
-
     def earn(self, amount: Decimal, strategy: str = "") -> None:
         """Income, or with a negative amount a fee."""
         self.realized += amount
@@ -216,35 +155,40 @@ class Book(BaseModel):
             profit[strategy] = profit.get(strategy, ZERO) + value
         return profit
 
+    def total_profit_today(self) -> Decimal:
+        return sum(self.profit_today().values(), ZERO)
+
+    def lifetime_profit(self, prices: Mapping[str, Decimal | None] = {}) -> Decimal:
+        """At these prices, or where there is none at the marks."""
+        opened = (
+            holding.open_profit(prices.get(symbol)) for symbol, holding in self.holdings.items()
+        )
+        return self.realized + sum(opened, ZERO)
+
+    def live_equity(self) -> Decimal | None:
+        """The broker's last figure, moved by the fills and prices that have come since."""
+        if self.balances is None:
+            return None
+        return self.balances.equity + self.lifetime_profit() - self.profit_at_balances
+
     def spent_in(self, days: int) -> Decimal:
         assert self.day is not None
         first = self.day - timedelta(days=days - 1)
         return sum((amount for day, amount in self.spend.items() if day >= first), ZERO)
 
-    def free_cash(self) -> Decimal:
-        """The broker's last figure, less what was paid since and what is reserved or pledged."""
-        assert self.balances is not None
-        free = self.balances.cash - (self.paid - self.paid_at_balances)
-        for holding in self.holdings.values():
-            buying = sum((sleeve.buying for sleeve in holding.sleeves), ZERO)
-            free -= buying * (1 + holding.instrument.fee_rate)
-            if holding.size < 0:
-                # The proceeds of a short are in the broker's cash, and are owed back.
-                free += holding.value(holding.size)
-        return free
-
     def start_day(self, day: date) -> None:
         self.day = day
         self.day_start_equity = self.balances.equity if self.balances else None
         self.day_flow = {name: -value for name, value in self._value_by_strategy().items()}
-        self.loss_limit_reached = False
-        self.strategies_at_loss_limit = []
+        self.entries_today = 0
+        self.loss_limit_reached = self.group_loss_limit_reached = False
+        self.strategies_at_loss_limit, self.guard_closed_today = [], []
         self.spend = {d: amount for d, amount in self.spend.items() if d > day - SPEND_KEPT}
 
     def tidy(self) -> None:
         """Drop what has come to nothing."""
         for symbol, holding in list(self.holdings.items()):
-            holding.sleeves = [sleeve for sleeve in holding.sleeves if not sleeve.empty]
+            holding.sleeves = [sleeve for sleeve in holding.sleeves if sleeve.size or sleeve.busy]
             if not holding.sleeves and not holding.drift:
                 del self.holdings[symbol]
         self.spend = {day: amount for day, amount in self.spend.items() if amount}
@@ -252,7 +196,8 @@ class Book(BaseModel):
     def _move(self, holding: Holding, sleeve: Sleeve, size: Decimal, cost: Decimal) -> None:
         sleeve.size += size
         holding.size += size
-        self._flow(sleeve.owner.strategy, -cost * holding.instrument.point_value)
+        if holding.mark is not None:
+            self._flow(sleeve.owner.strategy, -cost * holding.instrument.point_value)
 
     def _flow(self, strategy: str, amount: Decimal) -> None:
         self.day_flow[strategy] = self.day_flow.get(strategy, ZERO) + amount

@@ -8,6 +8,7 @@ from guardrails_site.amounts import ZERO, plain
 from guardrails_site.audit import chain
 from orders.incidents import open_incident
 from orders.ledger.ledger import Ledger
+from orders.ledger.records import Flatten
 from orders.models import Halt, IncidentKind, Order
 from orders.states import State
 from policies.decisions import Route
@@ -27,22 +28,50 @@ def cancel_barred_opens(ledger: Ledger) -> None:
     book = ledger.book
     here = Q(account=None) | Q(account=ledger.account)
     halts = list(Halt.objects.filter(here, lifted_at=None, suspension=False))
-    if not (halts or book.loss_limit_reached or book.strategies_at_loss_limit):
+    attempt = book.tracked.attempt if book.tracked and ledger.rules.loss.trailing else None
+    stopped = (
+        book.loss_limit_reached
+        or book.group_loss_limit_reached
+        or (attempt and attempt.stopped_today)
+    )
+    if not (halts or stopped or book.flatten or book.strategies_at_loss_limit):
         return
     for order in ledger.live_orders(effect=Effect.OPEN, cancel_requested_at=None):
-        at_loss_limit = book.loss_limit_reached or order.strategy in book.strategies_at_loss_limit
         if any(_covers(halt, order) for halt in halts):
             request_cancel(ledger, order, "Opens were halted.")
-        elif at_loss_limit and order.route != Route.OUTSIDE:
+        elif order.route == Route.OUTSIDE:
+            continue
+        elif stopped or order.strategy in book.strategies_at_loss_limit:
             request_cancel(ledger, order, "The daily loss limit was reached.")
+        elif book.flatten:
+            request_cancel(ledger, order, "Every position is being closed.")
+
+
+def start_flatten(ledger: Ledger, reason: str, *, actor: str = chain.SERVER) -> None:
+    """A person's order covers every position. The server's own covers only those it may manage."""
+    everything, running = actor != chain.SERVER, ledger.book.flatten
+    managed = any(ledger.book.managed_size(holding) for holding in ledger.book.holdings.values())
+    opening = [o for o in ledger.live_orders(effect=Effect.OPEN) if o.route != Route.OUTSIDE]
+    if (everything and not (running and running.everything)) or (
+        not running and (opening or (managed and not ledger.shadow))
+    ):
+        ledger.book.flatten = Flatten(reason=reason, everything=everything)
+        ledger.record("flatten.started", {"reason": reason}, actor=actor)
+        cancel_barred_opens(ledger)
 
 
 def cancel_orphaned_closes(ledger: Ledger) -> None:
     """A resting close whose position has gone would open one the other way."""
     claimed: dict[tuple[str, int], list[Order]] = defaultdict(list)
-    for order in ledger.live_orders(effect=Effect.CLOSE, cancel_requested_at=None):
-        if order.route != Route.OUTSIDE and order.state != State.HELD:
-            claimed[order.symbol, order.terms.side.sign].append(order)
+    for order in ledger.live_orders(reduces=True, cancel_requested_at=None):
+        # A bracket's exits are resized instead, for as long as any position is left.
+        follows = (
+            order.route == Route.BRACKET
+            and ledger.book.position(order.symbol) * order.terms.side.sign < 0
+        )
+        if order.route != Route.OUTSIDE and order.state != State.HELD and not follows:
+            for claim in order.claims():
+                claimed[claim.instrument.symbol, claim.side.sign].append(order)
     for (symbol, sign), orders in claimed.items():
         position = ledger.book.position(symbol)
         closable = max(-position * sign, ZERO)

@@ -3,13 +3,18 @@
 from decimal import Decimal
 from typing import Any
 
+from brokers.errors import Cause
+from brokers.instruments import Instrument
 from brokers.protocol import BrokerOrder, Side, Status
 from guardrails_site.amounts import ZERO, plain
+from guardrails_site.audit import chain
 from orders.incidents import open_incident, resolve_incident
-from orders.ledger.book import Holding
+from orders.ledger.halts import stop_account, store_halt
+from orders.ledger.holding import Holding
 from orders.ledger.ledger import Ledger
-from orders.models import Entry, EntryKind, IncidentKind, Order
+from orders.models import Entry, EntryKind, IncidentKind, Order, Severity
 from orders.states import State
+from policies.decisions import Route
 
 REJECTIONS_FOR_AN_INCIDENT = 3
 
@@ -20,10 +25,16 @@ def apply_report(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
         return
     if order.state == State.SUBMITTING or (order.live and report.status is Status.REJECTED):
         count_answer(ledger, rejection=report.note if report.status is Status.REJECTED else None)
+        if report.cause is Cause.RESTRICTED and order.route != Route.OUTSIDE:
+            stop_account(ledger, f"The broker has restricted the account: {report.note}")
     filled_more = report.filled_size > order.filled_size
-    if filled_more or report.fees > order.fees:
-        _book(ledger, order, report)
+    booked = _book(ledger, order, report) if filled_more or report.fees > order.fees else {}
+    if filled_more and report.filled_size > order.terms.size:
+        _overfilled(ledger, order, report)
+    if order.broker_order_id and order.broker_order_id != report.id:
+        booked["replaced_id"] = order.broker_order_id
     changes: dict[str, Any] = {
+        **booked,
         "state": _state(order, report),
         "broker_order_id": report.id,
         "filled_size": report.filled_size,
@@ -72,30 +83,77 @@ def _state(order: Order, report: BrokerOrder) -> State:
     return State(report.status)
 
 
-def _book(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
-    instrument, sign = order.terms.instrument, order.terms.side.sign
-    size = report.filled_size - order.filled_size
+def _book(ledger: Ledger, order: Order, report: BrokerOrder) -> dict[str, Any]:
+    """Returns the order's other running totals that have moved."""
+    terms, size = order.terms, report.filled_size - order.filled_size
     cost = report.filled_cost - order.filled_cost if size else ZERO
     fee = max(report.fees - order.fees, ZERO)
+    # One that is reported later than its fill has been found by reconcile already.
+    in_kind = max(report.fees_in_kind - order.fees_in_kind, ZERO) if size else ZERO
+    identity = f"{order.id} {plain(report.filled_size)} {plain(report.fees)}"
 
+    wing_cost = ZERO
+    if terms.wing and size:
+        # Only the net price matters to the account, so the mark will do for splitting it.
+        wing_cost = size * (ledger.book.holding(terms.wing).mark or ZERO)
+        if report.wing_cost is not None:
+            wing_cost = report.wing_cost - order.wing_cost
+        _post(ledger, order, f"{identity} wing", terms.wing, terms.side.opposite, size, wing_cost)
+    _post(
+        ledger, order, identity, terms.instrument, terms.side, size - in_kind, cost + wing_cost, fee
+    )
+
+    pays = terms.side is Side.BUY and not terms.instrument.margined
+    ledger.book.paid += fee + (cost * terms.instrument.point_value if pays else ZERO)
+    if terms.stop_loss and size:
+        ledger.book.holding(terms.instrument).intended_stop = terms.stop_loss
+    return {"fees_in_kind": order.fees_in_kind + in_kind, "wing_cost": order.wing_cost + wing_cost}
+
+
+def _post(
+    ledger: Ledger,
+    order: Order,
+    identity: str,
+    instrument: Instrument,
+    side: Side,
+    size: Decimal,
+    cost: Decimal,
+    fee: Decimal = ZERO,
+) -> None:
     holding = ledger.book.holding(instrument)
-    if size and holding.mark is None:
-        holding.set_mark(cost / size, ledger.now)
-    _close_drifted_shares(ledger, holding, size * sign)
+    if instrument.currency != ledger.account.currency:
+        # The holding has the latest rate.
+        instrument = holding.instrument
+    elif size and holding.mark is None:
+        ledger.book.set_mark(holding, round(cost / size, 18), ledger.now)
+    _close_drifted_shares(ledger, holding, size * side.sign)
     ledger.post(
         Entry(
             kind=EntryKind.FILL if size else EntryKind.FEE,
-            identity=f"{order.id} {plain(report.filled_size)} {plain(report.fees)}",
+            identity=identity,
             order=order,
-            agent_id=order.agent_id,
+            # A position is an agent's own only if the gate let the agent open it.
+            agent_id=None if order.route == Route.OUTSIDE else order.agent_id,
             strategy=order.strategy,
             instrument=instrument,
-            size=size * sign,
-            cost=cost * sign,
+            size=size * side.sign,
+            cost=cost * side.sign,
             cash=-fee,
         )
     )
-    ledger.book.paid += fee + (cost * instrument.point_value if order.terms.side is Side.BUY else 0)
+
+
+def _overfilled(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
+    reason = f"The order to {order.terms} was filled for {plain(report.filled_size)}."
+    store_halt(log=ledger.account.chain, account=ledger.account, reason=reason, actor=chain.SERVER)
+    open_incident(
+        ledger.account,
+        IncidentKind.UNAUTHORIZED_ORDER,
+        order.symbol,
+        title="The broker filled more than was ordered, so opens are halted",
+        detail=reason,
+        severity=Severity.CRITICAL,
+    )
 
 
 def _close_drifted_shares(ledger: Ledger, holding: Holding, size: Decimal) -> None:

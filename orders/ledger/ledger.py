@@ -19,12 +19,14 @@ from guardrails_site.ids import new_id
 from guardrails_site.locks import locked
 from orders import sql
 from orders.incidents import open_incident, resolve_incident
-from orders.ledger.book import Owner
+from orders.ledger.attempts import end_attempt_day
+from orders.ledger.holding import Owner
+from orders.ledger.trades import follow_trade
 from orders.models import Entry, EntryKind, IncidentKind, Order, Severity
 from orders.models.order import fingerprint
 from orders.states import State, check_transition
 from policies.policy import FALLBACK
-from policies.trading_day import trading_day
+from policies.trading_day import day_start, trading_day
 
 # These never reached a broker, so time alone ends them.
 _LAPSING = (State.HELD, State.SHADOW)
@@ -37,13 +39,19 @@ class Ledger:
         self.shadow = snapshot.shadow
         self.policy = snapshot.policy
         self.policy_version = snapshot.policy_version
+        self.group_id = snapshot.group_id
         self.rules = snapshot.policy or FALLBACK
         # Read after the lock was taken: a quote can go stale while we wait.
         self.now = clock.now()
         today = trading_day(self.now, self.rules.sessions)
         if self.book.day is None or today > self.book.day:
+            end_attempt_day(self.book, self.rules, self.now)
             self.book.start_day(today)
         self.today = self.book.day or today
+
+    @property
+    def day_began(self) -> datetime:
+        return day_start(self.today, self.rules.sessions)
 
     def orders(self) -> QuerySet[Order]:
         return Order.objects.filter(account=self.account)
@@ -67,7 +75,7 @@ class Ledger:
         order.account, order.created_at, order.day = self.account, self.now, self.today
         _derive_columns(order)
         order.save(force_insert=True)
-        self.book.count(order.claim())
+        self.book.count(order.claims())
         if order.state in _LAPSING and order.expires_at:
             self.book.next_lapse = min(self.book.next_lapse or order.expires_at, order.expires_at)
         self._follow_state(order, was_unknown=False)
@@ -81,12 +89,12 @@ class Ledger:
             return
         check_transition(State(order.state), State(changes.get("state", order.state)))
         was_unknown = order.state == State.UNKNOWN
-        self.book.count(order.claim(), -1)
+        self.book.count(order.claims(), -1)
         for name, new in changes.items():
             setattr(order, name, new)
         _derive_columns(order)
         order.save(force_update=True)
-        self.book.count(order.claim())
+        self.book.count(order.claims())
         self.record("order.changed", changes, subject=order.id, actor=actor)
         if "state" in changes:
             self._follow_state(order, was_unknown=was_unknown, actor=actor)
@@ -95,12 +103,21 @@ class Ledger:
         entry.account, entry.booked_at = self.account, self.now
         entry.identity = entry.identity or new_id("entry")
         entry.save(force_insert=True)
+        realized_before = self.book.realized
         entry.apply_to(self.book)
         symbol = entry.instrument.symbol if entry.instrument else None
         logged = ("identity", "size", "cost", "cash", "strategy", "note")
         data = {"symbol": symbol, **{name: getattr(entry, name) for name in logged}}
         subject = entry.order_id or symbol or ""
         self.record(f"ledger.{entry.kind}", data, subject=subject, actor=actor)
+        realized, dust = self.book.realized - realized_before, self.rules.health.dust
+        if trade := follow_trade(
+            self.book, entry, realized, now=self.now, today=self.today, dust=dust
+        ):
+            trade.save(force_insert=True)
+            self.record(
+                "trade.ended", {"symbol": trade.symbol, "profit": trade.profit}, subject=trade.id
+            )
 
     def adjust(
         self,
@@ -159,7 +176,7 @@ def open_ledger(account: Account) -> Iterator[Ledger]:
         ledger.lapse_orders()
         yield ledger
         ledger.book.tidy()
-        book_text = ledger.book.model_dump_json(exclude_none=True)
+        book_text = ledger.book.model_dump_json(exclude_defaults=True)
         if book_text != snapshot.book_text:
             sql.save_book(account, book_text)
 
@@ -173,10 +190,16 @@ def lapse_due_orders(orders: list[Order]) -> list[Order]:
     return orders
 
 
+def logged_columns(order: Order, *names: str) -> dict[str, Any]:
+    return {name: _for_the_log(getattr(order, name)) for name in names}
+
+
 def _derive_columns(order: Order) -> None:
-    terms = order.terms
-    order.symbol, order.underlying = terms.instrument.symbol, terms.instrument.underlying
-    order.fingerprint = fingerprint(terms.side, terms.size, terms.limit_price, terms.stop_price)
+    terms, wing = order.terms, order.terms.wing.symbol if order.terms.wing else None
+    order.symbol, order.underlying = terms.instrument.symbol, terms.instrument.family
+    order.fingerprint = fingerprint(
+        terms.side, terms.size, terms.limit_price, terms.stop_price, wing
+    )
     order.live = State(order.state).live
 
 

@@ -2,81 +2,49 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from decimal import Decimal
 
-from brokers.protocol import BrokerOrder, Side, Terms
+from brokers.protocol import BrokerOrder, Side, Status, Terms
 from guardrails_site.amounts import ZERO
-from guardrails_site.audit import chain
-from guardrails_site.ids import new_id
 from orders.incidents import open_incident
 from orders.ledger.cancels import request_cancel
 from orders.ledger.fills import apply_report
 from orders.ledger.halts import stop_agent
 from orders.ledger.ledger import Ledger
+from orders.ledger.outside import add_bracket_exit, add_outside_order, rejudge, unit_value_of
 from orders.models import IncidentKind, Order, Severity
 from orders.states import State
 from policies.decisions import Route
-from policies.verdict import Effect
 
 # Between the venue's clock and ours.
 _SKEW = timedelta(seconds=5)
+_AMENDABLE = ("size", "order_type", "limit_price", "stop_price")
 
 
 def take_reports(ledger: Ledger, reports: Sequence[BrokerOrder], *, echoes_wire_id: bool) -> None:
-    reports = sorted(reports, key=lambda report: (report.changed_at, report.placed_at))
+    ids = {name for r in reports for name in (r.id, r.parent_id, r.replaces) if name}
     known = {
-        order.broker_order_id: order
-        for order in ledger.orders().filter(broker_order_id__in=[report.id for report in reports])
+        order.broker_order_id: order for order in ledger.orders().filter(broker_order_id__in=ids)
     }
-    for report in reports:
-        order = known.get(report.id)
+    superseded = {order.replaced_id for order in known.values()}
+    if not ids <= known.keys():
+        superseded |= {order.replaced_id for order in ledger.live_orders()}
+
+    # An entry is booked before the exits that it sets off.
+    for report in sorted(
+        reports, key=lambda r: (r.parent_id is not None, r.changed_at, r.placed_at)
+    ):
+        if report.id in superseded:
+            continue
+        order = known.get(report.id) or (known.get(report.replaces) if report.replaces else None)
         if order is None:
-            opened_at = ledger.book.opened_at
-            if opened_at and report.changed_at < opened_at and not report.status.live:
-                # Its fills are part of the opening positions.
+            entry = known.get(report.parent_id) if report.parent_id else None
+            if (order := _identify(ledger, report, entry, echoes_wire_id)) is None:
                 continue
-            order = known[report.id] = _identify(ledger, report, echoes_wire_id)
-        elif report.status.live and report.terms != order.terms:
-            _follow_amendment(ledger, order, report)
+        elif report.status.live or report.terms.size != order.terms.size:
+            follow_amendment(ledger, order, report)
+        known[report.id] = order
         apply_report(ledger, order, report)
-    for order in ledger.live_orders(route=Route.OUTSIDE):
-        ledger.update(order, effect=_effect(ledger, order.terms, order.remaining))
-
-
-def add_outside_order(
-    ledger: Ledger, report: BrokerOrder, *, claimed: Order | None = None, prefilled: bool = False
-) -> Order:
-    """An order that the gate never decided still counts toward every limit.
-
-    `prefilled` is for one whose fills so far are already in the opening positions.
-    """
-    left = report.terms.size - (report.filled_size if prefilled else 0)
-    order = Order(
-        id=new_id("ord"),
-        agent_id=claimed.agent_id if claimed else None,
-        strategy=claimed.strategy if claimed else "",
-        actor=claimed.actor if claimed else "outside",
-        route=Route.OUTSIDE,
-        terms=report.terms,
-        effect=_effect(ledger, report.terms, left),
-        unit_value=_unit_value(ledger, report),
-        state=State.WORKING,
-        cleared=True,
-        broker_order_id=report.id,
-    )
-    if prefilled:
-        order.filled_size, order.filled_cost = report.filled_size, report.filled_cost
-        order.fees = report.fees
-    ledger.add(order)
-    data = {
-        "broker_order": report.document(),
-        "effect": order.effect,
-        "state": order.state,
-        "prefilled": prefilled,
-        "claimed": claimed.id if claimed else None,
-    }
-    ledger.record("order.found", data, subject=order.id, actor=chain.SERVER)
-    return order
+    rejudge(ledger)
 
 
 def report_mismatch(ledger: Ledger, claimed: Order, placed: Terms) -> None:
@@ -87,14 +55,60 @@ def report_mismatch(ledger: Ledger, claimed: Order, placed: Terms) -> None:
     request_cancel(ledger, claimed, "The order placed did not match it.")
 
 
-def _identify(ledger: Ledger, report: BrokerOrder, echoes_wire_id: bool) -> Order:
+def follow_amendment(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
+    """A live order may have been changed at the broker, whose record wins."""
+    if _asks(report.terms) == _asks(order.terms):
+        return
+    if order.closes or order.route == Route.OUTSIDE:
+        _adopt_terms(ledger, order, report)
+    elif not _no_worse(order, report.terms):
+        if order.route == Route.AUTHORIZE:
+            report_mismatch(ledger, order, report.terms)
+        title = f"An order was changed at the broker to {_described(report.terms)}"
+        _unauthorized(
+            ledger, order, title, f"The gate allowed {order.id} as {_described(order.terms)}."
+        )
+        _adopt_terms(ledger, order, report)
+    elif report.terms.size < order.terms.size:
+        _adopt_terms(ledger, order, report)
+
+
+def _identify(
+    ledger: Ledger, report: BrokerOrder, entry: Order | None, echoes_wire_id: bool
+) -> Order | None:
+    """None for an order that has no bearing on the ledger."""
+    opened_at = ledger.book.opened_at
+    if opened_at and report.changed_at < opened_at and not report.status.live:
+        # Its fills are part of the opening positions.
+        return None
+    if entry and entry.route != Route.OUTSIDE and _is_exit_of(entry, report.terms):
+        return add_bracket_exit(ledger, report, entry)
+
     named = ledger.orders().filter(wire_id=report.wire_id).first() if report.wire_id else None
     named = named or next(iter(ledger.live_orders(reported_id=report.id)), None)
     if named and named.cleared and named.route != Route.AUTHORIZE:
         if named.broker_order_id is None:
             return named
         named = None
+    if order := _best_fit(ledger, report, named, echoes_wire_id):
+        _adopt_terms(ledger, order, report)
+        return order
+    if report.status is Status.REJECTED and not report.filled_size and not named:
+        return None
 
+    order = add_outside_order(ledger, report, claimed=named)
+    title = f"The broker has an order to {report.terms} that the gate did not authorize"
+    _unauthorized(
+        ledger, order, title, f"It is in the ledger as {order.id}, and counts toward the limits."
+    )
+    if named:
+        report_mismatch(ledger, named, report.terms)
+    return order
+
+
+def _best_fit(
+    ledger: Ledger, report: BrokerOrder, named: Order | None, echoes_wire_id: bool
+) -> Order | None:
     if named:
         candidates = [named] if named.cleared and named.broker_order_id is None else []
     else:
@@ -106,37 +120,29 @@ def _identify(ledger: Ledger, report: BrokerOrder, echoes_wire_id: bool) -> Orde
             broker_order_id=None,
             reported_id="",
         )
-    if fitting := [order for order in candidates if _fits(order, report)]:
-        limit = report.terms.limit_price
-        order = min(fitting, key=lambda order: (order.terms.size, order.terms.limit_price != limit))
-        _adopt_terms(ledger, order, report)
-        return order
-
-    order = add_outside_order(ledger, report, claimed=named)
-    open_incident(
-        ledger.account,
-        IncidentKind.UNAUTHORIZED_ORDER,
-        order.symbol,
-        title=f"The broker has an order to {report.terms} that the gate did not authorize",
-        detail=f"It is in the ledger as {order.id}, and counts toward the limits.",
-        severity=Severity.CRITICAL,
+    limit = report.terms.limit_price
+    return min(
+        (order for order in candidates if _fits(order, report)),
+        key=lambda order: (order.terms.size, order.terms.limit_price != limit),
+        default=None,
     )
-    if named:
-        report_mismatch(ledger, named, report.terms)
-    return order
 
 
 def _fits(order: Order, report: BrokerOrder) -> bool:
-    in_time = report.placed_at >= order.created_at - _SKEW
-    if order.route == Route.AUTHORIZE and order.expires_at:
-        in_time = in_time and report.placed_at <= order.expires_at + _SKEW
-    return in_time and no_worse(order, report.terms)
+    last_moment = (order.expires_at or report.placed_at) + _SKEW
+    if not (
+        order.created_at - _SKEW <= report.placed_at <= last_moment
+        and _no_worse(order, report.terms)
+    ):
+        return False
+    # What the server sent itself comes back exactly. Anything else is somebody's own order.
+    return order.route == Route.AUTHORIZE or _asks(report.terms) == _asks(order.terms)
 
 
-def no_worse(order: Order, placed: Terms) -> bool:
-    """The same symbol and side, with no larger size and no worse price."""
+def _no_worse(order: Order, placed: Terms) -> bool:
+    """The same legs and side, with no larger size and no worse price."""
     allowed = order.terms
-    if (placed.instrument.symbol, placed.side) != (order.symbol, allowed.side):
+    if _legs(placed) != _legs(allowed) or placed.side is not allowed.side:
         return False
     if placed.size > allowed.size or (placed.leverage or 1) > (allowed.leverage or 1):
         return False
@@ -145,53 +151,38 @@ def no_worse(order: Order, placed: Terms) -> bool:
     if allowed.limit_price:
         limit = placed.limit_price
         return limit is not None and (allowed.limit_price - limit) * allowed.side.sign >= 0
-    if order.closes or allowed.side is Side.SELL:
+    if order.reduces or allowed.side is Side.SELL:
         return True
     price = placed.limit_price or placed.stop_price or ZERO
     return price * allowed.instrument.point_value <= order.unit_value
 
 
-def _follow_amendment(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
-    """Someone changed a live order at the broker, whose record wins."""
-    if order.route == Route.OUTSIDE or no_worse(order, report.terms):
-        if order.route == Route.OUTSIDE or report.terms.size < order.terms.size:
-            _adopt_terms(ledger, order, report)
-        return
-    if order.route == Route.AUTHORIZE:
-        report_mismatch(ledger, order, report.terms)
-    open_incident(
-        ledger.account,
-        IncidentKind.UNAUTHORIZED_ORDER,
-        order.symbol,
-        title=f"An order was changed at the broker to {_described(report.terms)}",
-        detail=f"The gate allowed {order.id} as {_described(order.terms)}.",
-        severity=Severity.CRITICAL,
-    )
-    _adopt_terms(ledger, order, report)
+def _is_exit_of(entry: Order, terms: Terms) -> bool:
+    against = terms.side is not entry.terms.side and _legs(terms) == _legs(entry.terms)
+    return against and terms.size <= entry.terms.size
 
 
 def _adopt_terms(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
-    asked = ("size", "order_type", "limit_price", "stop_price")
-    terms = order.terms.model_copy(update={name: getattr(report.terms, name) for name in asked})
+    terms = order.terms.model_copy(update=dict(zip(_AMENDABLE, _asks(report.terms), strict=True)))
     if terms != order.terms:
-        repriced = not order.closes and terms.limit_price != order.terms.limit_price
-        unit_value = max(order.unit_value, _unit_value(ledger, report) if repriced else ZERO)
+        repriced = not order.reduces and terms.limit_price != order.terms.limit_price
+        # A short option's collateral does not depend on its price.
+        repriced = repriced and not (terms.instrument.contract and terms.side is Side.SELL)
+        unit_value = max(order.unit_value, unit_value_of(ledger, report) if repriced else ZERO)
         ledger.update(order, terms=terms, unit_value=unit_value)
 
 
-def _effect(ledger: Ledger, terms: Terms, size: Decimal) -> Effect:
-    closable = -ledger.book.position(terms.instrument.symbol) * terms.side.sign
-    return Effect.CLOSE if size <= closable else Effect.OPEN
+def _unauthorized(ledger: Ledger, order: Order, title: str, detail: str) -> None:
+    kind, severity = IncidentKind.UNAUTHORIZED_ORDER, Severity.CRITICAL
+    open_incident(ledger.account, kind, order.symbol, title=title, detail=detail, severity=severity)
 
 
-def _unit_value(ledger: Ledger, report: BrokerOrder) -> Decimal:
-    terms, holding = report.terms, ledger.book.holdings.get(report.terms.instrument.symbol)
-    if terms.limit_price and terms.side is Side.BUY:
-        return terms.limit_price * terms.instrument.point_value
-    prices = [terms.limit_price, terms.stop_price, holding.mark if holding else None]
-    if report.filled_size:
-        prices.append(round(report.filled_cost / report.filled_size, 10))
-    return max((price for price in prices if price), default=ZERO) * terms.instrument.point_value
+def _asks(terms: Terms) -> tuple[object, ...]:
+    return tuple(getattr(terms, name) for name in _AMENDABLE)
+
+
+def _legs(terms: Terms) -> tuple[str, str | None]:
+    return terms.instrument.symbol, terms.wing.symbol if terms.wing else None
 
 
 def _described(terms: Terms) -> str:

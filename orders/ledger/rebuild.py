@@ -18,7 +18,7 @@ def running_and_rebuilt(account: Account) -> tuple[dict[str, Any], dict[str, Any
             entry.apply_to(rebuilt)
             rebuilt.tidy()
         for order in Order.objects.filter(account=account).iterator():
-            rebuilt.count(order.claim())
+            rebuilt.count(order.claims())
     rebuilt.tidy()
     return _totals(running), _totals(rebuilt)
 

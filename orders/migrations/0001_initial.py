@@ -18,6 +18,20 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="AccountGroup",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.SlugField(max_length=60, unique=True)),
+                ("max_exposure", guardrails_site.fields.AmountField(null=True)),
+                ("daily_loss", guardrails_site.fields.AmountField(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
             name="BlocksRead",
             fields=[
                 (
@@ -130,6 +144,84 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("book", guardrails_site.fields.DocumentField("orders.ledger.book.Book")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Blackout",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("starts_at", models.DateTimeField()),
+                ("ends_at", models.DateTimeField(db_index=True)),
+                ("reason", models.CharField(max_length=300)),
+                ("added_by", models.CharField(max_length=170)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="CompanyDate",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "source",
+                    models.CharField(
+                        choices=[("broker", "Broker"), ("feed", "Feed"), ("upload", "Upload")],
+                        max_length=10,
+                    ),
+                ),
+                ("symbol", models.CharField(db_index=True, max_length=45)),
+                ("earnings", models.DateField(blank=True, null=True)),
+                ("ex_dividend", models.DateField(blank=True, null=True)),
+                ("dividend", guardrails_site.fields.AmountField(null=True)),
+                ("updated_at", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="GroupMember",
+            fields=[
+                (
+                    "account",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        serialize=False,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "group",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="members",
+                        to="orders.accountgroup",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
@@ -281,6 +373,64 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="LoanAuthorization",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("decision_id", models.CharField(max_length=40)),
+                ("client_order_id", models.CharField(blank=True, max_length=100)),
+                ("request_hash", models.CharField(max_length=32)),
+                ("action", models.CharField(max_length=10)),
+                ("value", guardrails_site.fields.AmountField()),
+                ("expires_at", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="access.agent",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="MarketState",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("asset", models.CharField(max_length=45)),
+                ("symbol", models.CharField(max_length=45)),
+                (
+                    "record",
+                    guardrails_site.fields.DocumentField("orders.models.reference.MarketRecord"),
+                ),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Order",
             fields=[
                 ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
@@ -292,10 +442,13 @@ class Migration(migrations.Migration):
                 ("terms", guardrails_site.fields.DocumentField("brokers.protocol.Terms")),
                 ("symbol", models.CharField(max_length=45)),
                 ("underlying", models.CharField(max_length=45)),
-                ("fingerprint", models.CharField(max_length=140)),
+                ("fingerprint", models.CharField(max_length=190)),
                 ("strategy", models.CharField(blank=True, max_length=60)),
                 ("effect", models.CharField(max_length=5)),
+                ("reduces", models.BooleanField(default=False)),
                 ("unit_value", guardrails_site.fields.AmountField()),
+                ("unit_risk", guardrails_site.fields.AmountField(default=Decimal("0"))),
+                ("linked", models.BooleanField(default=False)),
                 ("day", models.DateField(verbose_name="trading day")),
                 (
                     "state",
@@ -327,10 +480,13 @@ class Migration(migrations.Migration):
                 ("wire_id", models.CharField(max_length=100, null=True)),
                 ("reported_id", models.CharField(blank=True, max_length=100)),
                 ("broker_order_id", models.CharField(max_length=100, null=True)),
+                ("replaced_id", models.CharField(blank=True, max_length=100)),
                 ("broker_changed_at", models.DateTimeField(null=True)),
                 ("filled_size", guardrails_site.fields.AmountField(default=Decimal("0"))),
                 ("filled_cost", guardrails_site.fields.AmountField(default=Decimal("0"))),
                 ("fees", guardrails_site.fields.AmountField(default=Decimal("0"))),
+                ("fees_in_kind", guardrails_site.fields.AmountField(default=Decimal("0"))),
+                ("wing_cost", guardrails_site.fields.AmountField(default=Decimal("0"))),
                 ("filled_at", models.DateTimeField(null=True)),
                 (
                     "account",
@@ -347,6 +503,15 @@ class Migration(migrations.Migration):
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         to="access.agent",
+                    ),
+                ),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="orders.order",
                     ),
                 ),
             ],
@@ -488,6 +653,138 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Plan",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("terms", guardrails_site.fields.DocumentField("policies.intent.PlanTerms")),
+                ("written_at", models.DateTimeField()),
+                ("day", models.DateField(verbose_name="trading day")),
+                ("answered_by", models.CharField(blank=True, max_length=170)),
+                ("answer_reason", models.TextField(blank=True)),
+                ("approved_at", models.DateTimeField(null=True)),
+                ("vetoed_at", models.DateTimeField(null=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "author",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="access.agent",
+                    ),
+                ),
+                (
+                    "order",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="orders.order",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Signal",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("family", models.CharField(max_length=45)),
+                ("strategy", models.CharField(blank=True, max_length=60)),
+                ("is_trend", models.BooleanField()),
+                ("direction", models.CharField(max_length=4)),
+                ("at", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Trade",
+            fields=[
+                ("id", models.CharField(max_length=40, primary_key=True, serialize=False)),
+                ("strategy", models.CharField(blank=True, max_length=60)),
+                ("symbol", models.CharField(max_length=45)),
+                ("profit", guardrails_site.fields.AmountField()),
+                ("opened_at", models.DateTimeField()),
+                ("closed_at", models.DateTimeField()),
+                ("day", models.DateField(verbose_name="trading day")),
+                ("reviewed_by", models.CharField(blank=True, max_length=170)),
+                (
+                    "grade",
+                    models.CharField(
+                        blank=True,
+                        choices=[("win", "Win"), ("loss", "Loss"), ("scratch", "Scratch")],
+                        max_length=10,
+                    ),
+                ),
+                ("notes", models.TextField(blank=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="access.agent",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="DataSource",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("riskstate", "RiskState"), ("aave", "Aave V3")], max_length=20
+                    ),
+                ),
+                ("sealed_settings", models.TextField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="brokers.account",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("account", "kind"), name="one_data_source")
+                ],
+            },
+        ),
+        migrations.CreateModel(
             name="Grant",
             fields=[
                 (
@@ -588,6 +885,20 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("account", "symbol"), name="one_listing"),
         ),
         migrations.AddIndex(
+            model_name="loanauthorization",
+            index=models.Index(fields=["account", "expires_at"], name="loan_unlapsed"),
+        ),
+        migrations.AddIndex(
+            model_name="loanauthorization",
+            index=models.Index(fields=["agent", "client_order_id"], name="loan_by_client_id"),
+        ),
+        migrations.AddConstraint(
+            model_name="marketstate",
+            constraint=models.UniqueConstraint(
+                fields=("account", "asset"), name="one_market_state"
+            ),
+        ),
+        migrations.AddIndex(
             model_name="order",
             index=models.Index(
                 condition=models.Q(("live", True)),
@@ -605,7 +916,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="order",
-            index=models.Index(fields=["account", "effect", "created_at"], name="order_recent"),
+            index=models.Index(
+                condition=models.Q(("created_at__isnull", False)),
+                fields=["account", "effect", "created_at"],
+                name="order_recent",
+            ),
         ),
         migrations.AddIndex(
             model_name="order",
@@ -650,5 +965,19 @@ class Migration(migrations.Migration):
             index=models.Index(
                 condition=models.Q(("delivered_at", None)), fields=["id"], name="alert_undelivered"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="plan",
+            index=models.Index(fields=["account", "id"], name="plan_by_account"),
+        ),
+        migrations.AddConstraint(
+            model_name="signal",
+            constraint=models.UniqueConstraint(
+                fields=("account", "family", "is_trend", "strategy"), name="one_signal"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="trade",
+            index=models.Index(fields=["account", "closed_at"], name="trade_by_time"),
         ),
     ]

@@ -10,7 +10,8 @@ from guardrails_site.access.models import Agent
 from guardrails_site.amounts import ZERO
 from guardrails_site.fields import AmountField, DocumentField
 from guardrails_site.values import Value
-from orders.ledger.book import Book, Owner
+from orders.ledger.book import Book
+from orders.ledger.holding import Owner
 from orders.models.order import Order
 
 

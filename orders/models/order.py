@@ -1,3 +1,4 @@
+from dataclasses import replace
 from decimal import Decimal
 
 from django.db import models
@@ -8,14 +9,16 @@ from brokers.protocol import Side, Terms
 from guardrails_site.access.models import Agent
 from guardrails_site.amounts import ZERO, plain
 from guardrails_site.fields import AmountField, DocumentField
-from orders.ledger.book import Claim, Owner
+from orders.ledger.holding import Claim, Owner
 from orders.states import State
 from policies.verdict import Effect
 
 
-def fingerprint(side: Side, size: Decimal, limit: Decimal | None, stop: Decimal | None) -> str:
+def fingerprint(
+    side: Side, size: Decimal, limit: Decimal | None, stop: Decimal | None, wing: str | None
+) -> str:
     """What makes two orders in one symbol the same order."""
-    return " ".join([side, *(plain(figure or ZERO) for figure in (size, limit, stop))])
+    return " ".join([side, *(plain(figure or ZERO) for figure in (size, limit, stop)), wing or ""])
 
 
 class Order(models.Model):
@@ -33,12 +36,20 @@ class Order(models.Model):
     terms = DocumentField[Terms]("brokers.protocol.Terms")
     # Copied from the terms, to be searched by.
     symbol = models.CharField(max_length=45)
+    # For a future, its family.
     underlying = models.CharField(max_length=45)
-    fingerprint = models.CharField(max_length=140)
+    fingerprint = models.CharField(max_length=190)
 
     strategy = models.CharField(max_length=60, blank=True)
     effect = models.CharField(max_length=5)
+    # Whether it trades against the position. Every close does, and so does selling a wing.
+    reduces = models.BooleanField(default=False)
     unit_value = AmountField[Decimal]()
+    unit_risk = AmountField[Decimal](default=ZERO)
+    # For a bracket's exit, its entry. A target is linked while its stop is live, and then claims
+    # nothing, since only one of the two can fill.
+    parent = models.ForeignKey("self", on_delete=models.PROTECT, null=True, db_index=False)
+    linked = models.BooleanField(default=False)
     day = models.DateField("trading day")
 
     state = models.CharField(max_length=20, choices=[(s.value, s.value) for s in State])
@@ -57,10 +68,14 @@ class Order(models.Model):
     # What the caller of /authorize says its order is. Only the broker's record confirms it.
     reported_id = models.CharField(max_length=100, blank=True)
     broker_order_id = models.CharField(max_length=100, null=True)  # noqa: DJ001
+    # Its id before it was amended, at a venue that then issues a new one.
+    replaced_id = models.CharField(max_length=100, blank=True)
     broker_changed_at = models.DateTimeField(null=True)
     filled_size = AmountField[Decimal](default=ZERO)
     filled_cost = AmountField[Decimal](default=ZERO)
     fees = AmountField[Decimal](default=ZERO)
+    fees_in_kind = AmountField[Decimal](default=ZERO)
+    wing_cost = AmountField[Decimal](default=ZERO)
     filled_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -87,7 +102,13 @@ class Order(models.Model):
                 condition=Q(filled_at__isnull=False),
                 name="order_filled",
             ),
-            models.Index(fields=["account", "effect", "created_at"], name="order_recent"),
+            # The condition is always true. It stops SQLite from choosing this index, and walking
+            # the account's whole history, for a query that has no time window.
+            models.Index(
+                fields=["account", "effect", "created_at"],
+                condition=Q(created_at__isnull=False),
+                name="order_recent",
+            ),
             models.Index(fields=["wire_id"], name="order_wire_id"),
             models.Index(fields=["agent", "id"], name="order_by_agent"),
         ]
@@ -112,24 +133,46 @@ class Order(models.Model):
     def average_price(self) -> Decimal | None:
         return round(self.filled_cost / self.filled_size, 10) if self.filled_size else None
 
-    def claim(self) -> Claim:
-        reserved = closing = spend = ZERO
+    @property
+    def closing(self) -> Decimal:
+        """How much of the position it has spoken for."""
+        # A held close is judged again on release. Until then it must not bar a stop.
+        waits = self.closes and self.state == State.HELD
+        return self.remaining if self.reduces and not (waits or self.linked) else ZERO
+
+    @property
+    def is_stop(self) -> bool:
+        """Whether it protects the position now, and is not on its way out."""
+        return bool(
+            self.closing and self.cleared and self.terms.stop_price and not self.cancel_requested_at
+        )
+
+    def claims(self) -> list[Claim]:
+        terms, reserved, spend = self.terms, ZERO, ZERO
         if not self.closes:
             reserved = self.remaining * self.unit_value
-            spend = reserved + self.filled_cost * self.terms.instrument.point_value
-        elif self.state != State.HELD:
-            # A held close is judged again on release. Until then it must not bar a stop.
-            closing = self.remaining
-        return Claim(
-            instrument=self.terms.instrument,
+            pledges = self.reduces or (terms.instrument.contract and terms.side is Side.SELL)
+            filled = (
+                self.filled_size * self.unit_value
+                if pledges
+                else self.filled_cost * terms.instrument.point_value
+            )
+            spend = reserved + filled
+        lead = Claim(
+            instrument=terms.instrument,
             owner=self.owner,
-            side=self.terms.side,
+            side=terms.side,
             day=self.day,
-            reserved=reserved,
-            closing=closing,
-            spend=spend,
-            unknown=self.state == State.UNKNOWN,
+            opening=ZERO if self.reduces else self.remaining,
+            closing=self.closing,
+            in_spread=terms.wing is not None,
         )
+        claims = [
+            replace(lead, reserved=reserved, spend=spend, unknown=self.state == State.UNKNOWN)
+        ]
+        if terms.wing:
+            claims.append(replace(lead, instrument=terms.wing, side=terms.side.opposite))
+        return claims
 
 
 class CloseOut(models.Model):

@@ -32,6 +32,17 @@ class Answer:
     order: Order | None = None
     replayed: bool = False
 
+    @property
+    def accepted(self) -> bool:
+        """Whether the broker has taken the order."""
+        taken = (State.WORKING, State.PARTIALLY_FILLED, State.FILLED)
+        return self.order is not None and self.order.state in taken
+
+    @property
+    def why(self) -> str:
+        """Why the broker has not."""
+        return (self.order.note if self.order else "") or self.verdict.message
+
 
 def request_hash(account: Account, intent: Intent, route: Route) -> str:
     body = intent.model_dump_json(exclude={"account"}, exclude_defaults=True)

@@ -4,33 +4,85 @@ from datetime import timedelta
 
 from django.db.models import Q
 
+from brokers.budget import urgently
 from brokers.calls import collecting_calls
 from brokers.models import Account
 from brokers.protocol import Broker, BrokerOrder
 from brokers.venues import connect
 from guardrails_site import clock
+from guardrails_site.amounts import plain
+from guardrails_site.errors import Refused
 from orders.incidents import open_incident
 from orders.ledger.cancels import request_cancel
 from orders.ledger.fills import apply_report
-from orders.ledger.ledger import open_ledger
+from orders.ledger.ledger import Ledger, open_ledger
+from orders.ledger.outside import rejudge
 from orders.models import IncidentKind, Order, Severity
 from orders.problems import describe_problem
+from orders.usecases.answers import Answer
+from policies.decisions import Requester, Route, record_decision
+from policies.evaluate import refusal
+from policies.reasons import Reason
+from policies.verdict import Denial, Effect
 
 ASKED_AGAIN_AFTER = timedelta(seconds=10)
 CONFIRMED_WITHIN = timedelta(seconds=30)
 
 
+class StopNeeded(Refused):
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(answer.verdict.message)
+        self.answer = answer
+
+
 def cancel_order(*, order: Order, actor: str) -> Order:
-    """Returns the order as it now stands. It may have filled first, or still be live."""
+    """Returns the order as it now stands. It may have filled first, or still be live.
+
+    Raises StopNeeded if an agent asks to remove a stop that the policy requires.
+    """
     account = order.account
     with open_ledger(account) as ledger:
         order = ledger.orders().get(pk=order.pk)
-        ledger.record("order.cancel_asked", {"state": order.state}, subject=order.id, actor=actor)
-        request_cancel(ledger, order, "Its sender or a person cancelled it.", actor=actor)
+        refused = _keep_stop(ledger, order) if order.agent and actor == order.agent.actor else None
+        if refused is None:
+            ledger.record(
+                "order.cancel_asked", {"state": order.state}, subject=order.id, actor=actor
+            )
+            request_cancel(ledger, order, "Its sender or a person cancelled it.", actor=actor)
+    if refused:
+        raise StopNeeded(refused)
     if order.live and order.broker_order_id:
         _send_cancel(account, connect(account), order)
         order.refresh_from_db()
     return order
+
+
+def _keep_stop(ledger: Ledger, order: Order) -> Answer | None:
+    """A venue cancels a bracket's stop along with its target, so the target must stay too."""
+    held = -ledger.book.position(order.symbol) * order.terms.side.sign
+    if not (
+        ledger.rules.needs_stops and held > 0 and order.live and (order.is_stop or order.linked)
+    ):
+        return None
+    others = [o for o in ledger.live_orders(symbol=order.symbol) if o.is_stop and o.pk != order.pk]
+    if (
+        sum(o.remaining for o in others if not o.parent_id or o.parent_id != order.parent_id)
+        >= held
+    ):
+        return None
+    message = "That would leave the position without a stop. Move the stop, or close the position."
+    verdict = refusal(Denial(code=Reason.STOP_WEAKENED, message=message), Effect.OPEN)
+    decision = record_decision(
+        account=ledger.account,
+        by=Requester(order.agent),
+        route=Route.CANCEL,
+        verdict=verdict,
+        evidence={"request": {"cancel": order.id, "position": plain(held)}},
+        symbol=order.symbol,
+        policy_version=ledger.policy_version,
+        order_id=order.id,
+    )
+    return Answer(verdict, decision.id, ledger.policy_version, order=order)
 
 
 def send_cancels(account: Account, broker: Broker) -> None:
@@ -52,7 +104,8 @@ def _send_cancel(account: Account, broker: Broker, order: Order) -> None:
             problem = describe_problem(error)
     try:
         # Whatever the cancel's own answer was, only the order's status says who won.
-        report = broker.order(order.broker_order_id)
+        with urgently():
+            report = broker.order(order.broker_order_id)
     except Exception as error:
         describe_problem(error)
 
@@ -61,6 +114,7 @@ def _send_cancel(account: Account, broker: Broker, order: Order) -> None:
         ledger.record_calls(order, calls)
         if report:
             apply_report(ledger, order, report)
+            rejudge(ledger)
         if not order.live or order.cancel_requested_at is None:
             return
         if problem is None:

@@ -10,8 +10,8 @@ from guardrails_site.amounts import plain, share_of
 from guardrails_site.errors import Refused, require_reason
 from orders.incidents import resolve_incident
 from orders.jobs.sync import read_orders
-from orders.ledger.book import Holding
 from orders.ledger.cancels import cancel_orphaned_closes
+from orders.ledger.holding import Holding
 from orders.ledger.ledger import Ledger, open_ledger
 from orders.models import Entry, EntryKind, IncidentKind, Order
 from orders.problems import describe_problem

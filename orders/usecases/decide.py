@@ -7,49 +7,37 @@ from typing import Any
 
 from django.db import IntegrityError
 
-from brokers.models import Account
+from brokers.budget import urgently
 from brokers.protocol import Broker
 from brokers.venues import connect
 from guardrails_site.errors import Refused
 from guardrails_site.ids import new_id
 from orders import sql
+from orders.facts.asking import Request
+from orders.facts.gather import gather_facts
+from orders.facts.prices import Prices, fetch_prices, reconcile_before_entry, with_entry_data
 from orders.incidents import open_incident
 from orders.ledger.cancels import request_cancel
+from orders.ledger.groups import group_turn
 from orders.ledger.halts import count_block
-from orders.ledger.ledger import Ledger, open_ledger
-from orders.ledger.marks import latch_loss_limits, mark_positions
-from orders.models import IncidentKind, Order, Severity
+from orders.ledger.ledger import Ledger, logged_columns, open_ledger
+from orders.ledger.losses import latch_loss_limits
+from orders.ledger.marks import mark_positions
+from orders.models import IncidentKind, Order, Plan, Severity
 from orders.models.order import fingerprint
 from orders.states import State
 from orders.usecases.answers import Answer, IdReused, answer_again, request_hash
-from orders.usecases.facts import gather_facts
-from orders.usecases.market import Prices, fetch_prices, reconcile_before_entry
 from orders.usecases.send import send_order
-from policies.decisions import Requester, Route, record_decision
+from policies.decisions import Route, record_decision
 from policies.evaluate import evaluate
-from policies.facts import Facts
-from policies.guards.case import effect_of
-from policies.intent import Intent
+from policies.facts import Facts, Sender
+from policies.guards.case import reduces
 from policies.trading_day import day_end
-from policies.verdict import Effect, Outcome, Verdict
+from policies.verdict import Outcome, Verdict
 
 HELD_FOR = timedelta(minutes=15)
 # Longer than any call to a broker takes. After it, a submitting order is unknown.
 ANSWER_AWAITED_FOR = timedelta(seconds=30)
-
-
-@dataclass(frozen=True)
-class Request:
-    account: Account
-    by: Requester
-    intent: Intent
-    route: Route
-    # Review has been dealt with. Every other control still runs.
-    reviewed: bool = False
-    # Judge a close as if the resting closes in its symbol were gone.
-    replaces_closes: bool = False
-    # The held order that is being judged again, which must not count against itself.
-    held_order_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,9 +52,12 @@ def submit_order(request: Request, hint: sql.Snapshot | None = None) -> Answer:
     `hint` saves a read if the caller has already looked at the book. Raises IdReused.
     """
     broker = connect(request.account)
+    hint = hint or sql.snapshot(request.account, request.intent.lead_symbol)
     prices = prepare(request, broker, hint)
     try:
-        with open_ledger(request.account) as ledger:
+        with group_turn(hint.group_id), open_ledger(request.account) as ledger:
+            if ledger.group_id != hint.group_id:
+                raise Refused("The account's group has just changed. Send the order again.")
             history = look_back(ledger, request, prices)
             if request.held_order_id:
                 answer = _release(ledger, request, broker, prices, history)
@@ -82,17 +73,21 @@ def submit_order(request: Request, hint: sql.Snapshot | None = None) -> Answer:
             raise IdReused from error
         raise
     if answer.order and answer.order.state == State.SUBMITTING:
-        return replace(answer, order=send_order(answer.order, broker, ledger.rules))
+        quote = prices.listed.quote if prices.listed else None
+        return replace(answer, order=send_order(answer.order, broker, ledger.rules, quote))
     return answer
 
 
 def prepare(request: Request, broker: Broker, hint: sql.Snapshot | None = None) -> Prices:
     """Every call to the broker that a decision needs. None may be made under the lock."""
-    symbol = request.intent.lead_symbol
-    hint = hint or sql.snapshot(request.account, symbol)
-    if effect_of(request.intent.side, hint.book.position(symbol)) is Effect.OPEN:
-        reconcile_before_entry(request.account, hint)
-    return fetch_prices(request.account, broker, symbol, hint)
+    account, intent, symbol = request.account, request.intent, request.intent.lead_symbol
+    hint = hint or sql.snapshot(account, symbol)
+    if reduces(intent.side, hint.book.position(symbol)):
+        with urgently():
+            return fetch_prices(account, broker, symbol, hint, intent.wing_symbol)
+    reconcile_before_entry(account, hint)
+    prices = fetch_prices(account, broker, symbol, hint, intent.wing_symbol)
+    return with_entry_data(account, broker, prices, hint)
 
 
 def look_back(
@@ -106,8 +101,10 @@ def look_back(
         policy=ledger.rules,
         now=ledger.now,
         symbol=intent.lead_symbol,
-        underlying=prices.listed.instrument.underlying if prices.listed else "",
-        fingerprint=fingerprint(intent.side, size, intent.limit_price, intent.stop_price),
+        underlying=prices.listed.instrument.family if prices.listed else "",
+        fingerprint=fingerprint(
+            intent.side, size, intent.limit_price, intent.stop_price, intent.wing_symbol
+        ),
         size=size,
         client_order_id=intent.client_order_id,
         itself=request.held_order_id,
@@ -121,6 +118,8 @@ def judge(
         # So that a position which this order opens has a price from its first moment.
         instrument = ledger.book.holding(prices.listed.instrument).instrument
         mark_positions(ledger, broker, {instrument.symbol: prices.listed.quote})
+    if prices.wing:
+        ledger.book.holding(prices.wing)
     mark_positions(ledger, broker, prices.quotes)
     latch_loss_limits(ledger)
     facts = gather_facts(
@@ -130,9 +129,7 @@ def judge(
         prices=prices,
         history=history,
         strategy=request.intent.strategy or "",
-        intent=request.intent,
-        reviewed=request.reviewed,
-        replaces_closes=request.replaces_closes,
+        request=request,
     )
     verdict = evaluate(request.intent, facts, ledger.policy)
     # A loop that is resized each time repeats the smaller order.
@@ -154,9 +151,12 @@ def record(
     verdict, agent = judgement.verdict, request.by.agent
     for_real = request.route is not Route.PREVIEW
     order = _new_order(ledger, request, broker, judgement) if for_real and reserve else None
-    evidence = {"intent": request.intent.document(), "facts": judgement.facts.document()}
+    evidence = {"intent": request.intent.document(), "facts": judgement.facts.compact()}
     if order:
-        evidence["order"] = {"state": str(order.state), "wire_id": order.wire_id}
+        columns = ["state", "wire_id", "expires_at", "reduces", "unit_risk"]
+        evidence["order"] = logged_columns(
+            order, *columns, *(["terms"] if order.terms.wing else [])
+        )
     decision = record_decision(
         account=ledger.account,
         by=request.by,
@@ -172,7 +172,15 @@ def record(
             _withdraw_held_closes(ledger, order)
         order.decision_id = decision.id
         ledger.add(order)
-    stopped = judgement.facts.standing.suspended or request.reviewed
+        if not order.closes:
+            ledger.book.entries_today += 1
+            if judgement.facts.conduct.plan:
+                Plan.objects.filter(pk=request.intent.plan_id).update(order=order)
+    stopped = (
+        judgement.facts.standing.suspended
+        or request.reviewed
+        or request.by.sender is not Sender.AGENT
+    )
     if for_real and agent and verdict.finding is Outcome.BLOCKED and not stopped:
         count_block(ledger, agent)
     return Answer(verdict, decision.id, ledger.policy_version, request.intent, order)
@@ -185,16 +193,18 @@ def _release(
     order = ledger.orders().get(pk=request.held_order_id)
     if order.state != State.HELD:
         raise Refused(f"This order no longer waits for review: it is {order.state}.")
-    ledger.book.count(order.claim(), -1)
+    ledger.book.count(order.claims(), -1)
     judgement = judge(ledger, request, broker, prices, history)
-    ledger.book.count(order.claim())
+    ledger.book.count(order.claims())
     answer, verdict = record(ledger, request, broker, judgement, reserve=False), judgement.verdict
     if verdict.outcome is Outcome.ALLOWED:
         state, expires_at = _cleared_state(ledger, request.route)
         terms = order.terms.model_copy(update={"size": request.intent.size})
         valued: dict[str, Any] = {
             "effect": verdict.effect,
+            "reduces": reduces(terms.side, judgement.facts.position.size),
             "unit_value": verdict.unit_value,
+            "unit_risk": verdict.unit_risk,
             "day": ledger.today,
         }
         ledger.update(
@@ -241,12 +251,14 @@ def _new_order(
         request_hash=request_hash(ledger.account, intent, request.route)
         if intent.client_order_id
         else "",
-        terms=intent.terms(market.instrument).model_copy(
+        terms=intent.terms(market.instrument, market.wing).model_copy(
             update={"size": verdict.resized_to or intent.size}
         ),
         strategy=intent.strategy or "",
         effect=verdict.effect,
+        reduces=reduces(intent.side, judgement.facts.position.size),
         unit_value=verdict.unit_value,
+        unit_risk=verdict.unit_risk,
         state=state,
         cleared=verdict.outcome is Outcome.ALLOWED,
         expires_at=expires_at,

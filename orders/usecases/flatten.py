@@ -1,31 +1,34 @@
 """Closes everything. The wish is stored in the book, and order sync carries it on until flat."""
 
+from contextlib import suppress
 from datetime import timedelta
+from decimal import Decimal
 
 from brokers.calendars import Phase
 from brokers.models import Account
+from brokers.protocol import Broker
 from brokers.venues import connect
-from guardrails_site.audit import chain
+from guardrails_site.amounts import floor_to
 from guardrails_site.errors import Refused
 from orders import sql
-from orders.ledger.book import Flatten, Holding
-from orders.ledger.cancels import cancel_barred_opens
+from orders.ledger.holding import Holding
 from orders.ledger.ledger import Ledger, open_ledger
+from orders.ledger.marks import has_expired
+from orders.ledger.records import Flatten
 from orders.states import State
 from orders.usecases.close import close_position
+from orders.usecases.close_outs import report_failed_close
 from policies.decisions import Requester, Route
+from policies.verdict import Effect
 
 TRIED_AGAIN_AFTER = timedelta(seconds=15)
-_MAY_FILL = (State.SUBMITTING, State.WORKING, State.PARTIALLY_FILLED, State.UNKNOWN)
-
-
-def start_flatten(ledger: Ledger, reason: str, *, actor: str = chain.SERVER) -> None:
-    """A person's order covers every position. The server's own covers only those it may manage."""
-    everything, running = actor != chain.SERVER, ledger.book.flatten
-    if running is None or (everything and not running.everything):
-        ledger.book.flatten = Flatten(reason=reason, everything=everything)
-        ledger.record("flatten.started", {"reason": reason}, actor=actor)
-        cancel_barred_opens(ledger)
+_MAY_FILL = (
+    State.AUTHORIZED,
+    State.SUBMITTING,
+    State.WORKING,
+    State.PARTIALLY_FILLED,
+    State.UNKNOWN,
+)
 
 
 def continue_flatten(account: Account) -> None:
@@ -33,37 +36,57 @@ def continue_flatten(account: Account) -> None:
         return
     broker = connect(account)
     with open_ledger(account) as ledger:
-        flatten = ledger.book.flatten
-        if flatten is None:
-            return
-        left = [h for h in ledger.book.holdings.values() if _to_close(ledger, flatten, h)]
-        if ledger.shadow or not (left or ledger.live_orders(effect="open", state__in=_MAY_FILL)):
-            ledger.book.flatten = None
-            ledger.record("flatten.ended", {"shadow": ledger.shadow})
-            return
-        if flatten.tried_at and ledger.now - flatten.tried_at < TRIED_AGAIN_AFTER:
-            return
-        # A market order that is already on its way needs no second one.
-        under_way = {o.symbol for o in ledger.live_orders(route=Route.CLOSE, cleared=True)}
-        # Short options first: until they are gone, what covers them cannot be sold.
-        symbols = [
-            holding.instrument.symbol
-            for holding in sorted(
-                left, key=lambda h: not (h.instrument.contract and h.position < 0)
-            )
-            if holding.instrument.symbol not in under_way
-            and broker.session(holding.instrument, ledger.now).phase is Phase.REGULAR
-        ]
-        flatten.tried_at = ledger.now if symbols else flatten.tried_at
-    for symbol in symbols:
-        try:
-            close_position(account=account, by=Requester(), symbol=symbol)
-        except Refused:
-            # Someone else is closing it this very moment.
-            continue
+        due = _due_now(ledger, broker, ledger.book.flatten) if ledger.book.flatten else {}
+    for symbol, size in due.items():
+        # If someone else is closing it this very moment, the next round will see.
+        with suppress(Refused):
+            answer = close_position(account=account, by=Requester(), symbol=symbol, size=size)
+            if not answer.accepted and sql.snapshot(account).book.position(symbol):
+                report_failed_close(account, symbol, answer.why)
 
 
-def _to_close(ledger: Ledger, flatten: Flatten, holding: Holding) -> bool:
-    if abs(holding.position) < holding.instrument.lot:
-        return False
-    return flatten.everything or ledger.book.manages(holding)
+def _due_now(ledger: Ledger, broker: Broker, flatten: Flatten) -> dict[str, Decimal]:
+    holdings = ledger.book.holdings
+    left = {
+        symbol: size
+        for symbol, h in holdings.items()
+        if (size := _size_to_close(ledger, flatten, h))
+    }
+    opening = ledger.live_orders(effect=Effect.OPEN, state__in=_MAY_FILL)
+    cannot = ledger.shadow or not broker.capabilities.takes_orders
+    if cannot or not (left or any(order.route != Route.OUTSIDE for order in opening)):
+        for symbol in () if ledger.shadow else left:
+            report_failed_close(ledger.account, symbol, "The server cannot trade this account.")
+        ledger.book.flatten = None
+        ledger.record("flatten.ended", {"left": sorted(left)})
+        return {}
+    if flatten.tried_at and ledger.now - flatten.tried_at < TRIED_AGAIN_AFTER:
+        return {}
+
+    # A market order on its way needs no second one. An option's limit order is priced afresh.
+    closes = ledger.live_orders(route=Route.CLOSE, cleared=True)
+    under_way = {order.symbol for order in closes if order.terms.limit_price is None}
+    # Until a short option is gone, what covers it cannot be sold.
+    shorts = {s for s in left if holdings[s].instrument.contract and holdings[s].position < 0}
+    covering = {
+        s
+        for s in left
+        for short in shorts
+        if holdings[s].instrument.underlying == holdings[short].instrument.underlying
+    }
+    due = {
+        symbol: size
+        for symbol, size in left.items()
+        if symbol not in under_way | (covering - shorts)
+        and broker.session(holdings[symbol].instrument, ledger.now).phase is Phase.REGULAR
+    }
+    flatten.tried_at = ledger.now if due else flatten.tried_at
+    return due
+
+
+def _size_to_close(ledger: Ledger, flatten: Flatten, holding: Holding) -> Decimal | None:
+    if has_expired(ledger, holding):
+        return None
+    if flatten.everything:
+        return floor_to(abs(holding.position), holding.instrument.lot)
+    return ledger.book.managed_size(holding)

@@ -1,6 +1,7 @@
 """The kill switch. A halt is committed first, so it holds whatever fails afterwards."""
 
 import logging
+from collections.abc import Sequence
 
 from brokers.models import Account
 from brokers.venues import connect
@@ -11,12 +12,12 @@ from guardrails_site.audit import chain
 from guardrails_site.errors import Refused, require_reason
 from guardrails_site.locks import locked
 from orders.incidents import chain_of, open_incident, resolve_incident
-from orders.ledger.cancels import cancel_barred_opens
+from orders.ledger.attempts import change_attempt
+from orders.ledger.cancels import cancel_barred_opens, start_flatten
 from orders.ledger.halts import store_halt
 from orders.ledger.ledger import open_ledger
 from orders.models import Halt, Incident, IncidentKind
 from orders.usecases.cancel import send_cancels
-from orders.usecases.flatten import start_flatten
 
 logger = logging.getLogger(__name__)
 
@@ -59,12 +60,16 @@ def throw_kill_switch(
     return halt
 
 
-def halt_own_opens(*, agent: Agent, reason: str) -> Halt:
-    halt = halt_opens(actor=agent.actor, reason=reason, agent=agent)
-    title = f"The agent {agent} halted itself"
-    detail = f"Its own words: {reason}"
-    open_incident(None, IncidentKind.AGENT_STOPPED, agent.actor, title=title, detail=detail)
-    return halt
+def halt_own_opens(*, agent: Agent, reason: str, watched: Sequence[Account] = ()) -> None:
+    """`watched` are the accounts on which it has the risk duty. It halts those whole."""
+    detail, kind = f"Its own words: {reason}", IncidentKind.AGENT_STOPPED
+    halt_opens(actor=agent.actor, reason=reason, agent=agent)
+    for account in watched:
+        halt_opens(actor=agent.actor, reason=reason, account=account)
+    halted = " and ".join(account.name for account in watched) or "itself"
+    open_incident(
+        None, kind, agent.actor, title=f"The agent {agent} halted {halted}", detail=detail
+    )
 
 
 def resume_opens(*, halt: Halt, by: Person, reason: str) -> None:
@@ -82,6 +87,9 @@ def resume_opens(*, halt: Halt, by: Person, reason: str) -> None:
             if ledger.book.flatten and ledger.book.flatten.everything:
                 ledger.book.flatten = None
                 ledger.record("flatten.ended", {"reason": reason}, actor=by.actor)
+            # Outside a prop attempt, a person's word is what lifts a breach of the floor.
+            if ledger.book.tracked and not ledger.rules.prop:
+                change_attempt(ledger.book, ended=None)
     if halt.agent and not Halt.objects.filter(agent=halt.agent, lifted_at=None).exists():
         kind = IncidentKind.AGENT_STOPPED
         for incident in list(Incident.objects.filter(kind=kind, subject=subject, resolved_at=None)):

@@ -6,11 +6,12 @@ from typing import Any
 from guardrails_site.access.models import Person
 from guardrails_site.access.permissions import Action, require
 from guardrails_site.errors import Refused, require_reason
+from orders.facts.asking import Request
 from orders.ledger.ledger import Ledger, open_ledger
 from orders.models import Order
 from orders.states import State
 from orders.usecases.close import close_position
-from orders.usecases.decide import Request, submit_order
+from orders.usecases.decide import submit_order
 from policies.decisions import Requester, Route
 from policies.intent import Intent
 from policies.models import Decision

@@ -1,13 +1,13 @@
 """What an agent can know before it asks."""
 
-from brokers.instruments import underlying_of
 from brokers.models import Account
 from brokers.venues import connect
 from orders import sql
+from orders.facts.gather import gather_facts
+from orders.facts.prices import Prices, fetch_prices, with_entry_data
 from orders.ledger.ledger import Ledger, open_ledger
-from orders.ledger.marks import latch_loss_limits, mark_positions
-from orders.usecases.facts import gather_facts
-from orders.usecases.market import Prices, fetch_prices
+from orders.ledger.losses import latch_loss_limits
+from orders.ledger.marks import mark_positions
 from policies.decisions import Requester
 from policies.facts import Facts
 
@@ -18,7 +18,8 @@ def current_facts(
     """The facts that an open would be judged by now. The ledger is closed: only read it."""
     broker, prices = connect(account), Prices()
     if symbol:
-        prices = fetch_prices(account, broker, symbol, sql.snapshot(account, symbol))
+        hint = sql.snapshot(account, symbol)
+        prices = with_entry_data(account, broker, fetch_prices(account, broker, symbol, hint), hint)
     with open_ledger(account) as ledger:
         mark_positions(ledger, broker, prices.quotes)
         latch_loss_limits(ledger)
@@ -27,7 +28,7 @@ def current_facts(
             agent_id=by.agent.pk if by.agent else None,
             policy=ledger.rules,
             now=ledger.now,
-            underlying=underlying_of(symbol) if symbol else "",
+            underlying=prices.listed.instrument.family if prices.listed else "",
         )
         facts = gather_facts(
             ledger, broker=broker, by=by, prices=prices, history=history, strategy=strategy or ""

@@ -7,6 +7,7 @@ from django.db import DatabaseError
 from brokers.calls import collecting_calls
 from brokers.errors import BrokerRefused, Cause
 from brokers.protocol import Broker, BrokerOrder, OrderRequest
+from brokers.quotes import Quote
 from orders.ledger.fills import apply_report, count_answer
 from orders.ledger.halts import stop_account
 from orders.ledger.ledger import Ledger, open_ledger
@@ -18,13 +19,14 @@ from policies.policy import Policy
 logger = logging.getLogger(__name__)
 
 
-def send_order(order: Order, broker: Broker, policy: Policy) -> Order:
+def send_order(order: Order, broker: Broker, policy: Policy, quote: Quote | None) -> Order:
     """Returns the order as it stands after the broker's answer."""
     assert order.wire_id is not None
     request = OrderRequest(
         terms=order.terms,
         wire_id=order.wire_id,
-        closes=order.closes,
+        closes=order.reduces,
+        market_price=quote.mid if quote else None,
         extended_hours=policy.sessions.extended_hours,
     )
     answer: BrokerOrder | Exception

@@ -4,7 +4,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from policies.facts import Facts
-from policies.guards import account, caps, loss, mandate, market, pace, position, review
+from policies.guards import (
+    account,
+    caps,
+    discipline,
+    loss,
+    mandate,
+    market,
+    options,
+    pace,
+    plans,
+    position,
+    regime,
+    review,
+    stops,
+)
 from policies.guards.case import Case, Findings
 from policies.policy import Policy
 from policies.verdict import Denial
@@ -32,6 +46,15 @@ ACCOUNT_GUARDS: tuple[AccountGuard, ...] = (
     account.no_unknown_orders,
     account.positions_priced,
     loss.daily_loss,
+    loss.above_the_floor,
+    loss.attempt_goes_on,
+    loss.group_may_trade,
+    discipline.inside_hours,
+    discipline.outside_blackouts,
+    discipline.before_flatten_time,
+    discipline.cooled_down,
+    discipline.within_daily_counts,
+    discipline.last_trade_reviewed,
 )
 
 
@@ -64,6 +87,32 @@ CONTROLS: tuple[Control, ...] = (
     _on_all(position.close_within_position, proves_close=True),
     _on_all(pace.not_a_duplicate),
     _on_all(market.price_collar),
+    _on_all(options.limit_required),
+    _on_all(options.valid_spread, proves_close=True),
+    _on_opens(options.standard_contract),
+    _on_opens(options.one_in_flight),
+    _on_opens(options.day_order),
+    _on_opens(options.covered),
+    _on_opens(options.concentration),
+    _on_opens(options.clear_of_earnings),
+    _on_opens(options.spread_limits),
+    _on_opens(options.worth_selling),
+    _on_opens(options.no_reentry),
+    _on_opens(options.no_threatened_short),
+    _on_opens(options.before_cutoff),
+    _on_opens(regime.regime_allows),
+    _on_opens(plans.follows_its_plan),
+    _on_opens(plans.has_a_signal),
+    _on_opens(plans.with_the_trend),
+    _on_opens(stops.has_a_stop),
+    _on_opens(stops.consistent_bracket),
+    _on_opens(stops.within_max_risk),
+    _on_opens(stops.stop_clears_the_floor),
+    _on_opens(stops.within_risk_budget),
+    _on_all(stops.stop_only_tightens),
+    _on_opens(discipline.one_position),
+    _on_opens(discipline.not_correlated),
+    _on_opens(discipline.within_contracts),
     _on_opens(caps.within_caps),
     _on_opens(caps.within_leverage),
     _on_opens(caps.within_cash),

@@ -56,7 +56,7 @@ def selftested(facts: Facts, policy: Policy) -> Iterator[Denial]:
 
 
 def no_drift(facts: Facts, policy: Policy) -> Iterator[Denial]:
-    underlying = facts.market.instrument.underlying if facts.market else None
+    underlying = facts.market.instrument.family if facts.market else None
     symbols = [
         drift.symbol
         for drift in facts.standing.drift

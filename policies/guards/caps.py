@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
 
+from brokers.instruments import AssetClass
 from brokers.protocol import Side
 from guardrails_site.amounts import ZERO, plain
 from policies.facts import Facts
@@ -30,7 +31,7 @@ def caps_in_force(facts: Facts, policy: Policy) -> Iterator[Cap]:
         return
     base = facts.funds.cash if policy.caps.base == "cash" else facts.funds.equity
     exposure, day = facts.exposure, facts.day
-    underlying = facts.market.instrument.underlying if facts.market else "one underlying"
+    underlying = facts.market.instrument.family if facts.market else "one underlying"
     for code, name, subject, used in (
         (Reason.ORDER_OVER_CAP, "order", "One order", ZERO),
         (Reason.POSITION_OVER_MAX_SIZE, "symbol", f"Exposure to {underlying}", exposure.underlying),
@@ -46,9 +47,27 @@ def caps_in_force(facts: Facts, policy: Policy) -> Iterator[Cap]:
     ):
         if allowance := getattr(policy.caps, name):
             yield Cap(code, f"caps.{name}", subject, allowance.of(base), used)
+    if policy.regime.source and (reading := facts.regime):
+        subject = f"In {' and '.join(reading.regimes)}, exposure to {reading.asset}"
+        limit = max(facts.funds.equity, ZERO) * reading.max_size_fraction
+        yield Cap(
+            Reason.POSITION_OVER_MAX_SIZE, "regime.source", subject, limit, exposure.underlying
+        )
+    if (group := facts.group) and group.max_exposure is not None:
+        subject = f"The exposure of the group {group.name}"
+        yield Cap(
+            Reason.GROUP_OVER_LIMIT,
+            "group.max_exposure",
+            subject,
+            group.max_exposure,
+            group.exposure,
+        )
 
 
 def within_caps(case: Case) -> Findings:
+    # A covered call commits nothing, so a cap that its shares have outgrown does not bar it.
+    if not case.unit_value:
+        return
     for cap in caps_in_force(case.facts, case.policy):
         yield Limit(
             cap.code,
@@ -82,14 +101,14 @@ def within_leverage(case: Case) -> Findings:
             limit=most,
             observed=asked,
         )
-    elif funds:
+    elif funds and case.unit_value and case.instrument.asset_class is not AssetClass.FUTURE:
         leverage = asked if asked and asked > 1 else most
         limit = max(funds.equity, ZERO) * leverage
         yield Limit(
             Reason.LEVERAGE_OVER_MAX,
             "mandate.max_leverage",
             limit=limit,
-            used=case.facts.exposure.portfolio,
+            used=case.facts.exposure.gross,
             # The fee comes out of equity, and so out of all that is borrowed against it.
             per_unit=case.unit_value * (1 + case.instrument.fee_rate * leverage),
             explain=lambda total: (
@@ -102,7 +121,10 @@ def within_leverage(case: Case) -> Findings:
 def within_cash(case: Case) -> Findings:
     funds, asked = case.facts.funds, case.intent.leverage
     may_borrow = case.policy.mandate.max_leverage > 1 and (asked is None or asked > 1)
-    if funds is None or may_borrow or case.intent.side is Side.SELL:
+    if funds is None or case.intent.side is Side.SELL:
+        return
+    # An option cannot be bought on margin.
+    if case.instrument.asset_class is AssetClass.FUTURE or (may_borrow and not case.contract):
         return
     free = max(funds.free_cash, ZERO)
     yield Limit(
@@ -110,7 +132,7 @@ def within_cash(case: Case) -> Findings:
         "cash",
         limit=free,
         used=ZERO,
-        per_unit=case.unit_value * (1 + case.instrument.fee_rate),
+        per_unit=case.unit_value * (1 + case.instrument.fee_rate) + case.instrument.fee_per_unit,
         explain=lambda total: (
             f"The order needs {case.money(total)}, fees included, and "
             f"{case.money(free)} of cash is free."

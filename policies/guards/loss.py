@@ -1,9 +1,13 @@
-"""Daily loss limits. Reaching one exactly blocks."""
+"""Limits on loss: daily, by drawdown, by a prop firm and across a group.
+
+Reaching one exactly blocks.
+"""
 
 from collections.abc import Iterator
 from decimal import Decimal
 
 from guardrails_site.amounts import ZERO, money
+from policies.drawdown import Ending, daily_room
 from policies.facts import Facts
 from policies.policy import Policy
 from policies.reasons import Reason
@@ -40,3 +44,55 @@ def daily_loss(facts: Facts, policy: Policy) -> Iterator[Denial]:
                 observed=max(-profit, ZERO),
                 retry_at=day.ends_at,
             )
+
+
+def above_the_floor(facts: Facts, policy: Policy) -> Iterator[Denial]:
+    trailing, attempt = policy.loss.trailing, facts.attempt
+    if trailing is None or attempt is None:
+        return
+    floor, currency = attempt.floor(trailing), facts.standing.currency
+    if attempt.ended is Ending.BREACHED or attempt.equity <= floor:
+        yield Denial(
+            code=Reason.TRAILING_DRAWDOWN,
+            message=f"Equity has reached its drawdown floor of {money(floor, currency)}.",
+            limit=floor,
+            observed=attempt.equity,
+        )
+
+
+def attempt_goes_on(facts: Facts, policy: Policy) -> Iterator[Denial]:
+    prop, attempt, today = policy.prop, facts.attempt, facts.day.profit
+    if prop is None or attempt is None:
+        return
+    if attempt.ended:
+        message = f"This attempt is over ({attempt.ended}). A person must start another."
+        yield Denial(code=Reason.PROP_ATTEMPT_LIMIT, message=message)
+        return
+    room, target = daily_room(prop, today), prop.profit_target
+    if attempt.stopped_today or (room is not None and room <= 0):
+        message = "The attempt's daily loss limit is reached."
+    elif attempt.passes(prop, today):
+        message = "The attempt passes if the day ends like this."
+    elif target and attempt.equity - attempt.start >= target and today >= attempt.best_day:
+        message = "Today is the best day, so more profit would only raise the target."
+    else:
+        return
+    message += " Stop for today."
+    yield Denial(code=Reason.PROP_ATTEMPT_LIMIT, message=message, retry_at=facts.day.ends_at)
+
+
+def group_may_trade(facts: Facts, policy: Policy) -> Iterator[Denial]:
+    group = facts.group
+    if group is None:
+        return
+    if group.unread:
+        message = f"The state of another account in the group {group.name} is unknown."
+        yield Denial(code=Reason.GROUP_OVER_LIMIT, message=message)
+    if group.loss_limit_reached:
+        yield Denial(
+            code=Reason.GROUP_OVER_LIMIT,
+            message=f"The group {group.name} reached its daily loss limit today.",
+            limit=group.daily_loss,
+            observed=max(-group.profit, ZERO),
+            retry_at=facts.day.ends_at,
+        )

@@ -68,7 +68,8 @@ def allowed_strategy(case: Case) -> Findings:
 
 
 def allowed_short(case: Case) -> Findings:
-    if case.intent.side is Side.SELL and not case.policy.mandate.allow_short:
+    shorts = case.intent.side is Side.SELL and not (case.reduces or case.contract)
+    if shorts and not case.policy.mandate.allow_short:
         yield Denial(
             code=Reason.SHORT_NOT_ALLOWED,
             message=f"No {case.instrument.symbol} is held to sell, so this would open a short, "

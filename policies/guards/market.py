@@ -1,17 +1,20 @@
 """Whether the venue can take this order, at this price, now."""
 
 from datetime import timedelta
+from decimal import Decimal
 
 from brokers.calendars import Phase
 from brokers.protocol import Side
-from guardrails_site.amounts import plain
-from policies.guards.case import Case, Findings, WrongSize, quote_fault
+from guardrails_site.amounts import ZERO, plain
+from policies.facts import Sender
+from policies.guards.case import Case, Findings, WrongSize
 from policies.reasons import Reason
 from policies.units import percent_text
 from policies.verdict import Denial
 
 # How long the login must outlast the time at which a position may next need closing.
 _TIME_TO_PROTECT = timedelta(hours=1)
+_LEAST_OPTION_COLLAR = Decimal("0.05")
 
 
 def supported(case: Case) -> Findings:
@@ -22,12 +25,14 @@ def supported(case: Case) -> Findings:
 def increments(case: Case) -> Findings:
     intent, instrument = case.intent, case.instrument
     for field in ("limit_price", "stop_price", "stop_loss", "take_profit"):
-        if (price := getattr(intent, field)) and price % instrument.tick:
+        price = getattr(intent, field) or ZERO
+        tick = instrument.tick if intent.legs else instrument.tick_at(price)
+        if price % tick:
             yield Denial(
                 code=Reason.OFF_INCREMENT,
                 message=f"{field} {plain(price)} is not a multiple of {instrument.symbol}'s "
-                f"tick of {plain(instrument.tick)}.",
-                limit=instrument.tick,
+                f"tick of {plain(tick)}.",
+                limit=tick,
                 observed=price,
             )
     if intent.size % instrument.lot:
@@ -43,7 +48,10 @@ def increments(case: Case) -> Findings:
 
 
 def minimum_value(case: Case) -> Findings:
-    least, value = case.instrument.min_value, case.intent.size * case.unit_value
+    least, value = (
+        case.instrument.min_value * case.instrument.exchange_rate,
+        case.intent.size * case.unit_value,
+    )
     if case.unit_value and value < least:
         denial = Denial(
             code=Reason.ORDER_BELOW_MINIMUM,
@@ -55,7 +63,7 @@ def minimum_value(case: Case) -> Findings:
 
 
 def fresh_quote(case: Case) -> Findings:
-    if fault := quote_fault(case.market, case.facts, case.policy):
+    if fault := case.quote_fault:
         yield Denial(
             code=Reason.QUOTE_STALE, message=f"The quote for {case.instrument.symbol} {fault}."
         )
@@ -89,15 +97,16 @@ def login_lasts(case: Case) -> Findings:
 
 
 def price_collar(case: Case) -> Findings:
-    intent, quote, collar = case.intent, case.fresh_quote, case.policy.price.collar
-    if intent.limit_price is None or quote is None:
+    intent, market_price, collar = case.intent, case.touch, case.policy.price.collar
+    # The server's own closes have a bound of their own, which must be able to reach a fill.
+    own_close = case.closes and case.facts.sender is Sender.SERVER
+    if intent.limit_price is None or market_price is None or own_close:
         return
-    # A stop-limit trades only once the market is at its stop.
-    if intent.side is Side.BUY:
-        market_price = max(quote.ask, intent.stop_price or quote.ask)
-    else:
-        market_price = min(quote.bid, intent.stop_price or quote.bid)
-    worst = market_price * (1 + collar * intent.side.sign)
+    if intent.stop_price:
+        # A stop-limit trades only once the market is at its stop.
+        market_price = (max if intent.side is Side.BUY else min)(market_price, intent.stop_price)
+    room = max(abs(market_price) * collar, _LEAST_OPTION_COLLAR if case.contract else ZERO)
+    worst = market_price + room * intent.side.sign
     if (intent.limit_price - worst) * intent.side.sign > 0:
         yield Denial(
             code=Reason.PRICE_OUTSIDE_COLLAR,

@@ -23,7 +23,7 @@ def not_a_duplicate(case: Case) -> Findings:
 def within_rate(case: Case) -> Findings:
     rate, recent = case.policy.rate, case.facts.recent
     for scope, pace, window in (
-        (case.instrument.underlying, rate.per_symbol, recent.opens_in_symbol),
+        (case.instrument.family, rate.per_symbol, recent.opens_in_symbol),
         ("this account", rate.per_account, recent.opens_in_account),
     ):
         if pace is None:

@@ -1,13 +1,13 @@
 """The order against the position that is really held."""
 
 from guardrails_site.amounts import ONE, plain
-from policies.guards.case import Case, Findings, Limit
+from policies.guards.case import Case, Findings, Limit, WrongSize
 from policies.reasons import Reason
 from policies.verdict import Denial
 
 
 def close_within_position(case: Case) -> Findings:
-    if not case.closes:
+    if not case.reduces:
         return
     position = case.facts.position
     live = f", with {plain(position.closing)} already being closed" if position.closing else ""
@@ -22,15 +22,30 @@ def close_within_position(case: Case) -> Findings:
             f"{live}, so this order would take it through zero."
         ),
     )
+    if case.market.wing:
+        wing = case.market.wing.symbol
+        yield Limit(
+            Reason.CLOSE_EXCEEDS_POSITION,
+            "wing",
+            limit=abs(position.wing_size),
+            used=position.wing_closing,
+            per_unit=ONE,
+            explain=lambda _: (
+                f"The position in {wing} is {plain(position.wing_size)}, with "
+                f"{plain(position.wing_closing)} already being closed."
+            ),
+        )
 
 
 def honest_reduce_only(case: Case) -> Findings:
     if case.intent.reduce_only:
-        yield Denial(
+        denial = Denial(
             code=Reason.NOT_A_CLOSE,
             message=f"reduce_only was claimed, but the position in {case.instrument.symbol} is "
             f"{plain(case.facts.position.size)} and this order would add risk.",
         )
+        # Fewer shares, or fewer wings, might be spare.
+        yield WrongSize(denial) if case.reduces else denial
 
 
 def agent_view(case: Case) -> Findings:

@@ -30,7 +30,10 @@ def large_open(case: Case) -> Findings:
 def liquidation_unit_value(case: Case) -> Decimal:
     """What one unit of a close counts toward `review.liquidation`."""
     intent = case.intent
-    price = case.fresh_quote.mid if case.fresh_quote else case.market.mark
+    quote, wing = case.market.quote, case.market.wing_quote
+    price = case.market.mark
+    if quote and not case.quote_fault:
+        price = abs(quote.mid - (wing.mid if wing else ZERO))
     if price is None:
         price = intent.limit_price or intent.stop_price or ZERO
     elif intent.stop_price:

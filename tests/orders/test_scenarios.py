@@ -9,7 +9,7 @@ from policies.reasons import Reason
 from tests.conftest import assert_records_agree
 
 ROOT = Path(__file__).parents[2]
-CONTRACT = sorted((ROOT / "tests/scenarios/core").rglob("*.toml"))
+CONTRACT = sorted((ROOT / "tests/scenarios").rglob("*.toml"))
 SMALLEST = """
 now = 2026-11-10T11:00:00-05:00
 cash = 1000

@@ -14,7 +14,7 @@ from guardrails_site.audit.models import Event
 from orders import sql
 from orders.drill.scenario import Scenario, Step
 from orders.drill.stage import Stage
-from orders.models import Incident
+from orders.models import Duty, Incident
 
 # A Tuesday, with the market open.
 NOW = datetime.fromisoformat("2026-11-10T11:00:00-05:00")
@@ -98,8 +98,8 @@ class Gate(Stage):
     def floor(self):
         return trading_floor(self.account)
 
-    def post(self, path, body):
-        reply = super().post(path, body)
+    def post(self, path, body, duty=Duty.TRADER):
+        reply = super().post(path, body, duty)
         check_against_schema("post", path, reply.status, reply.body)
         return reply
 

@@ -1,0 +1,134 @@
+"""The facts behind the discipline controls. Each costs a query, so only those in use are read."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from brokers.instruments import Instrument
+from brokers.protocol import Side
+from guardrails_site.amounts import ZERO
+from orders.facts.asking import Request
+from orders.ledger.ledger import Ledger
+from orders.models import Order, Plan, Signal, Trade
+from policies.conduct import Conduct, PlanFacts, SignalFacts, TrendFacts
+from policies.trend import Trend
+
+# More than any day's streak that a policy would allow.
+_TRADES_READ = 200
+
+
+def conduct_facts(
+    ledger: Ledger,
+    others: list[Ledger],
+    instrument: Instrument | None,
+    strategy: str,
+    request: Request | None,
+) -> Conduct:
+    rules, discipline = ledger.rules, ledger.rules.discipline
+    found: dict[str, Any] = {}
+    if request and (discipline.plan_max_age or discipline.require_approval):
+        found["plan"] = _plan(ledger, request)
+    if instrument and (discipline.signal_max_age or discipline.trend_max_age):
+        found |= _signals(ledger, instrument.family, strategy)
+    streaks = any(member.rules.loss.streak for member in (ledger, *others))
+    if streaks or rules.loss.max_per_day or discipline.review_before_next:
+        found |= _trades(ledger, others)
+    if rules.needs_stops or rules.loss.trailing:
+        found |= _risk(ledger, instrument, request.held_order_id if request else "")
+    return Conduct(**found)
+
+
+def _plan(ledger: Ledger, request: Request) -> PlanFacts | None:
+    plans = Plan.objects.filter(account=ledger.account, author=request.by.agent)
+    plan = plans.filter(pk=request.intent.plan_id).first() if request.intent.plan_id else None
+    if plan is None:
+        return None
+    return PlanFacts(
+        **plan.terms.model_dump(exclude={"rationale", "account"}),
+        written_at=plan.written_at,
+        written_today=plan.day == ledger.today,
+        approved_at=plan.approved_at,
+        vetoed=plan.vetoed_at is not None,
+        used=plan.order_id not in (None, request.held_order_id),
+    )
+
+
+def _signals(ledger: Ledger, family: str, strategy: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for row in Signal.objects.filter(account=ledger.account, family=family):
+        if row.is_trend:
+            found["trend"] = TrendFacts(trend=Trend(row.direction), at=row.at)
+        elif row.strategy == strategy:
+            found["signal"] = SignalFacts(side=Side(row.direction), at=row.at)
+    return found
+
+
+def _trades(ledger: Ledger, others: list[Ledger]) -> dict[str, Any]:
+    own = _latest_trades(ledger)
+    everyone = own + [trade for other in others for trade in _latest_trades(other)]
+    in_a_row, last_loss_at = _streak(
+        sorted(everyone, key=lambda t: (t.closed_at, t.pk), reverse=True)
+    )
+    cooldowns = [
+        last_loss_at + streak.cooldown
+        for other in others
+        if last_loss_at and (streak := other.rules.loss.streak) and in_a_row >= streak.count
+    ]
+    today = Trade.objects.filter(account=ledger.account, closed_at__gte=ledger.day_began)
+    return {
+        "losses_in_a_row": in_a_row,
+        "last_loss_at": last_loss_at,
+        # An amount is stored as text, in which a loss begins with a minus.
+        "losses_today": today.filter(profit__startswith="-").count()
+        if ledger.rules.loss.max_per_day
+        else 0,
+        "unreviewed_trade": own[0].id if own and not own[0].reviewed_by else None,
+        "group_cooldown_until": max(cooldowns, default=None),
+    }
+
+
+def _latest_trades(ledger: Ledger) -> list[Trade]:
+    trades = Trade.objects.filter(account=ledger.account).defer("notes")
+    return list(trades.order_by("-closed_at", "-pk")[:_TRADES_READ])
+
+
+def _streak(newest_first: list[Trade]) -> tuple[int, datetime | None]:
+    """A win ends it and breaking even does not. It does not reach back into an earlier day."""
+    losses: list[Trade] = []
+    for trade in newest_first:
+        if trade.profit > 0 or (losses and trade.day != losses[0].day):
+            break
+        if trade.profit < 0:
+            losses.append(trade)
+    return len(losses), losses[0].closed_at if losses else None
+
+
+def _risk(ledger: Ledger, instrument: Instrument | None, itself: str) -> dict[str, Any]:
+    orders = [order for order in ledger.live_orders() if order.id != itself]
+    family = instrument.family if instrument else None
+    in_family = sum((o.remaining * o.unit_risk for o in orders if o.underlying == family), ZERO)
+    in_account = sum((order.remaining * order.unit_risk for order in orders), ZERO)
+    for symbol, holding in ledger.book.holdings.items():
+        stops = _stops(
+            abs(holding.size), [o for o in orders if o.symbol == symbol], holding.intended_stop
+        )
+        sign, point_value = (1 if holding.size > 0 else -1), holding.instrument.point_value
+        for size, stop in stops:
+            entry = holding.average_price or stop
+            in_account += max(((holding.mark or entry) - stop) * sign, ZERO) * size * point_value
+            if holding.instrument.family == family:
+                in_family += max((entry - stop) * sign, ZERO) * size * point_value
+    return {"risk_in_family": in_family, "risk_in_account": in_account}
+
+
+def _stops(
+    size: Decimal, orders: list[Order], intended: Decimal | None
+) -> list[tuple[Decimal, Decimal]]:
+    """The sizes and prices at which a position would be stopped out."""
+    stops = []
+    for order in orders:
+        if order.is_stop and size > 0 and order.terms.stop_price:
+            stops.append((min(order.remaining, size), order.terms.stop_price))
+            size -= order.remaining
+    # Between an entry's fill and the broker showing its stop.
+    return [*stops, (size, intended)] if size > 0 and intended else stops

@@ -1,0 +1,113 @@
+"""The facts that come from the book: the position, exposure, and the options on an underlying."""
+
+from brokers.futures import EQUITY_INDEXES
+from brokers.instruments import AssetClass, Instrument
+from brokers.protocol import Side
+from guardrails_site.amounts import ZERO
+from orders.facts.asking import Request
+from orders.facts.prices import Prices
+from orders.ledger.exposure import Totals, line_of
+from orders.ledger.holding import Holding
+from orders.ledger.ledger import Ledger
+from orders.reference.company_dates import next_reports
+from policies.decisions import Requester
+from policies.facts import Exposure, OptionBook, Position
+
+
+def position_facts(
+    ledger: Ledger, prices: Prices, by: Requester, *, replaces_closes: bool
+) -> Position:
+    holdings = ledger.book.holdings
+    holding = holdings.get(prices.listed.instrument.symbol) if prices.listed else None
+    wing = holdings.get(prices.wing.symbol) if prices.wing else None
+    size = holding.position if holding else ZERO
+    own = (
+        [s for s in holding.sleeves if s.owner.agent == by.agent.pk] if holding and by.agent else []
+    )
+    own_size = sum((abs(sleeve.size) for sleeve in own if sleeve.size * size > 0), ZERO)
+    wing_size = wing.position if wing else ZERO
+    if replaces_closes:
+        return Position(size=size, own_closable=own_size, wing_size=wing_size)
+    return Position(
+        size=size,
+        closing=holding.closing if holding else ZERO,
+        own_closable=max(own_size - sum((sleeve.closing(size) for sleeve in own), ZERO), ZERO),
+        wing_size=wing_size,
+        wing_closing=wing.closing if wing else ZERO,
+    )
+
+
+def exposure_facts(
+    ledger: Ledger,
+    totals: Totals,
+    instrument: Instrument | None,
+    strategy: str,
+    side: Side | None,
+    live_order: str | None,
+) -> Exposure:
+    family = instrument.family if instrument else ""
+    factors = ledger.rules.factors_of(family) if instrument else {}
+    related = {member for members in factors.values() for member in members}
+    if instrument and instrument.asset_class is AssetClass.FUTURE and family in EQUITY_INDEXES:
+        related |= EQUITY_INDEXES
+    near = [h for h in ledger.book.holdings.values() if h.instrument.family in related]
+    same_way = {h.instrument.family for h in near if side and _is_on(h, side)} - {family}
+    return Exposure(
+        underlying=totals.by_family.get(family, ZERO),
+        strategy=totals.by_strategy.get(strategy, ZERO),
+        factors={
+            name: sum((totals.by_family.get(member, ZERO) for member in members), ZERO)
+            for name, members in factors.items()
+        },
+        portfolio=totals.portfolio,
+        live_order=live_order,
+        futures=totals.futures,
+        minis=totals.minis,
+        family_open=any(
+            _is_on(h, way) for h in near if h.instrument.family == family for way in Side
+        ),
+        same_way=tuple(sorted(same_way)),
+    )
+
+
+def option_facts(
+    ledger: Ledger, totals: Totals, prices: Prices, request: Request | None
+) -> OptionBook | None:
+    if prices.listed is None:
+        return None
+    instrument, book = prices.listed.instrument, ledger.book
+    contract, underlying = instrument.contract, instrument.underlying
+    options = [h for h in book.options_on(underlying) if h.position or h.sleeves]
+    if not (contract or (options and instrument.asset_class is AssetClass.STOCK)):
+        return None
+
+    replaced = instrument.symbol if request and request.replaces_closes else None
+    selling = {
+        s: h.selling_alone
+        for s, h in book.holdings.items()
+        if s != replaced and h.instrument.underlying == underlying
+    }
+    legs = {instrument.symbol, prices.wing.symbol if prices.wing else None}
+    company = ledger.rules.options.earnings_follow.get(underlying, underlying)
+    return OptionBook(
+        held=tuple(line_of(h, h.position) for h in options if h.position),
+        selling=tuple(
+            line_of(h, -size) for h in options if (size := selling.get(h.instrument.symbol))
+        ),
+        shares=book.position(underlying) - selling.get(underlying, ZERO),
+        in_flight=any(s.busy for h in options if h.instrument.symbol in legs for s in h.sleeves),
+        expiry_collateral=totals.collateral_by_expiry.get(contract.expiry, ZERO)
+        if contract
+        else ZERO,
+        spreads=totals.spreads,
+        earnings=next_reports(ledger.account, {underlying, company}, ledger.now)
+        if contract
+        else {},
+        guard_closed_today=underlying in book.guard_closed_today,
+    )
+
+
+def _is_on(holding: Holding, side: Side) -> bool:
+    """Whether it has a position or a live open on that side."""
+    opening = (s.buying_size if side is Side.BUY else s.shorting_size for s in holding.sleeves)
+    return holding.position * side.sign >= holding.instrument.lot or any(opening)

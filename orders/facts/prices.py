@@ -1,0 +1,118 @@
+"""What a decision needs from outside, fetched before the account is locked."""
+
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+from brokers.instruments import Instrument
+from brokers.models import Account
+from brokers.protocol import Broker
+from brokers.quotes import Quote
+from guardrails_site import clock
+from guardrails_site.locks import only_runner
+from orders import sql
+from orders.facts.quotes import (
+    LookupFailed,
+    fetch_quotes,
+    find_instrument,
+    held_instruments,
+    resolve,
+    store_listing,
+    stored_listing,
+)
+from orders.jobs.reconcile import reconcile
+from orders.models.ledger import Listed
+from orders.reference.company_dates import ask_broker_for_dates
+from orders.reference.market_state import current_reading
+from policies.facts import RegimeReading
+
+QUOTE_REUSED_FOR = timedelta(seconds=2)
+_RECONCILE_WAIT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Prices:
+    # None if a symbol could not be resolved.
+    listed: Listed | None = None
+    lookup_failed: bool = False
+    wing: Instrument | None = None
+    # Fetched just now: for the order's legs and underlying, and for every position.
+    quotes: dict[str, Quote] = field(default_factory=dict)
+    regime: RegimeReading | None = None
+    regime_problem: str | None = None
+
+
+def fetch_prices(
+    account: Account,
+    broker: Broker,
+    symbol: str,
+    hint: sql.Snapshot,
+    wing_symbol: str | None = None,
+) -> Prices:
+    last = hint.listed
+    # An option is judged by its underlying's quote too, which is not kept.
+    alone = last and not last.instrument.contract and not wing_symbol
+    if alone and last and last.quote and clock.now() - last.quote.fetched_at < _reused_for(hint):
+        return Prices(last)
+    try:
+        listed, wing = resolve(broker, symbol, last, hint.book), None
+        if wing_symbol:
+            wing = resolve(broker, wing_symbol, stored_listing(account, wing_symbol), hint.book)
+    except LookupFailed:
+        return Prices(lookup_failed=True)
+    if listed is None or (wing_symbol and wing is None):
+        return Prices()
+
+    instrument = listed.instrument
+    spot = (
+        find_instrument(account, broker, instrument.underlying, hint.book)
+        if instrument.contract
+        else None
+    )
+    wanted = [*held_instruments(hint.book), instrument, wing.instrument if wing else None, spot]
+    quotes = fetch_quotes(account, broker, list(filter(None, wanted)))
+    quote, unchanged_since = quotes.get(symbol), clock.now()
+    if quote and last and last.quote and quote.shows_same_market(last.quote):
+        unchanged_since = last.unchanged_since or unchanged_since
+    if quote and quote.exchange_rate:
+        instrument = instrument.model_copy(update={"exchange_rate": quote.exchange_rate})
+    changes = {"instrument": instrument, "quote": quote, "unchanged_since": unchanged_since}
+    listed = listed.model_copy(update=changes)
+    store_listing(account, listed)
+    return Prices(listed, wing=wing.instrument if wing else None, quotes=quotes)
+
+
+def with_entry_data(account: Account, broker: Broker, prices: Prices, hint: sql.Snapshot) -> Prices:
+    """What only an open needs. A close never waits for any of it."""
+    if prices.listed is None or hint.policy is None:
+        return prices
+    instrument, options = prices.listed.instrument, hint.policy.options
+    if instrument.contract and options.earnings_guard:
+        symbols = {instrument.underlying, options.earnings_follow.get(instrument.underlying)}
+        ask_broker_for_dates(account, broker, set(filter(None, symbols)) - set(options.no_earnings))
+    if not (instrument.is_crypto and hint.policy.regime.source):
+        return prices
+    reading, problem = current_reading(
+        account, broker, instrument, prices.listed.quote, hint.policy.regime
+    )
+    return replace(prices, regime=reading, regime_problem=problem)
+
+
+def reconcile_before_entry(account: Account, hint: sql.Snapshot) -> None:
+    if _reconcile_is_due(hint):
+        with only_runner(f"reconcile:{account.pk}", wait_seconds=_RECONCILE_WAIT_SECONDS) as alone:
+            # Whoever held the lock has probably just done it.
+            if alone and _reconcile_is_due(sql.snapshot(account)):
+                reconcile(account)
+
+
+def _reconcile_is_due(snapshot: sql.Snapshot) -> bool:
+    max_age = snapshot.policy.health.reconcile_before_entry if snapshot.policy else None
+    if max_age is None:
+        return False
+    last = snapshot.book.reconcile
+    return last is None or not max_age or clock.now() - last.at > max_age
+
+
+def _reused_for(hint: sql.Snapshot) -> timedelta:
+    max_age = hint.policy.health.quote_max_age if hint.policy else QUOTE_REUSED_FOR * 2
+    return min(QUOTE_REUSED_FOR, max_age / 2)

@@ -1,0 +1,228 @@
+"""The guard's round: record advice on each short, and carry it out or call a person."""
+
+import logging
+from datetime import timedelta
+
+from brokers.budget import urgently
+from brokers.calendars import Phase, closing_bell
+from brokers.models import Account
+from brokers.protocol import Broker
+from brokers.venues import connect
+from guardrails_site import clock
+from guardrails_site.amounts import plain
+from orders import sql
+from orders.guard.closing import CannotAct, attempt_close, roll
+from orders.guard.longs import warn_of_exercise
+from orders.guard.orders import send, take_profit_intent
+from orders.guard.shorts import Sight, look_at_shorts, option_holdings, read_prices, roll_candidates
+from orders.incidents import open_incident, resolve_incident
+from orders.ledger.ledger import Ledger, open_ledger
+from orders.ledger.marks import has_expired
+from orders.ledger.records import GuardWork
+from orders.models import Incident, IncidentKind, Severity
+from orders.reference.company_dates import ask_broker_for_dates
+from policies.assignment import Advice, Candidate, advise
+from policies.decisions import Route
+from policies.policy import FALLBACK, Policy
+
+logger = logging.getLogger(__name__)
+
+ESCALATES_AT_ATTEMPT = 3
+_LAST_HOUR = timedelta(hours=1)
+_TAKE_PROFIT_TRIED_AGAIN_AFTER = timedelta(minutes=10)
+
+
+def assignment_guard(account: Account) -> None:
+    snapshot = sql.snapshot(account)
+    book, policy = snapshot.book, snapshot.policy or FALLBACK
+    broker, options = connect(account), option_holdings(book)
+    ask_broker_for_dates(
+        account, broker, {h.instrument.underlying for h in options if h.position < 0}
+    )
+    with urgently():
+        prices = read_prices(account, broker, book, policy.assignment)
+        sights = look_at_shorts(account, book, prices, clock.now())
+        worried = {
+            sight.short.symbol for sight in sights if not _guard(account, broker, sight, policy)
+        }
+    with open_ledger(account) as ledger:
+        exercising = warn_of_exercise(ledger, prices)
+        _stand_down(ledger, IncidentKind.ASSIGNMENT_RISK, worried)
+        _stand_down(ledger, IncidentKind.EXERCISE_RISK, exercising)
+        finished = _take_finished(ledger)
+    for symbol, work in finished.items():
+        outcome = roll(account, broker, symbol, work, policy.assignment)
+        with open_ledger(account) as ledger:
+            ledger.record("guard.rolled", {"to": work.roll_to, "outcome": outcome}, subject=symbol)
+
+
+def has_options_to_guard(account: Account) -> bool:
+    book = sql.snapshot(account).book
+    kinds = (IncidentKind.ASSIGNMENT_RISK, IncidentKind.EXERCISE_RISK)
+    standing = Incident.objects.filter(account=account, kind__in=kinds, resolved_at=None)
+    return bool(option_holdings(book) or book.guard or standing.exists())
+
+
+def why_not_armed(ledger: Ledger, broker: Broker, symbol: str) -> str | None:
+    """Why the guard would only raise the alarm about this short."""
+    holding = ledger.book.holdings[symbol]
+    if ledger.shadow:
+        return "The account is in shadow mode."
+    if ledger.book.paused:
+        return "A person has paused the server's closes."
+    if holding.instrument.is_adjusted:
+        return "The contract was adjusted."
+    if not broker.capabilities.takes_orders:
+        return "The server cannot trade this account."
+    if not ledger.book.managed_size(holding):
+        return "It was not opened through the gate, and nobody has handed it over."
+    return "It has expired." if has_expired(ledger, holding) else None
+
+
+def _guard(account: Account, broker: Broker, sight: Sight, policy: Policy) -> bool:
+    """Whether all is well with it. One short's trouble must not keep the guard from the next."""
+    try:
+        return _handle(account, broker, sight, policy)
+    except CannotAct as error:
+        _alarm(account, sight, f"must be closed, and the guard cannot. {error}", Severity.CRITICAL)
+    except Exception:
+        logger.exception("The assignment guard crashed on %s.", sight.short.symbol)
+        _alarm(account, sight, "could not be checked: the guard crashed.", Severity.CRITICAL)
+    return False
+
+
+def _handle(account: Account, broker: Broker, sight: Sight, policy: Policy) -> bool:
+    rules, symbol = policy.assignment, sight.short.symbol
+    advice, candidates = advise(sight.short, rules), []
+    if advice.acts and rules.roll and sight.wing is None:
+        candidates = roll_candidates(account, broker, sight, rules)
+        advice = advise(sight.short, rules, candidates)
+    with open_ledger(account) as ledger:
+        holding = ledger.book.holdings.get(symbol)
+        if holding is None or holding.position >= 0:
+            return True
+        work = _note_advice(ledger, sight, advice, candidates)
+        unarmed = why_not_armed(ledger, broker, symbol)
+        managed = ledger.book.managed_size(holding)
+        is_open = broker.session(holding.instrument, ledger.now).phase is Phase.REGULAR
+        bell = closing_bell(sight.contract.expiry)
+
+    # Once begun, a close is finished, though the price may have drawn back from the rule's edge.
+    if not (advice.acts or work.attempts):
+        if is_open and not unarmed and policy.options.take_profit:
+            _rest_take_profit(account, broker, sight, policy)
+        return _is_watched(account, sight, is_open, adjusted=holding.instrument.is_adjusted)
+    if unarmed:
+        would = f"would {advice.move}" if advice.acts else "was closing"
+        _alarm(
+            account,
+            sight,
+            f"needs a person. The guard {would} it: {advice.why} {unarmed}",
+            Severity.CRITICAL,
+        )
+        return False
+    if not is_open:
+        _alarm(
+            account, sight, f"will be closed when the market opens. {advice.why}", Severity.WARNING
+        )
+        return False
+
+    attempt_close(account, broker, sight)
+    if managed < abs(holding.position):
+        raise CannotAct(f"It may close only the {plain(managed)} that came through the gate.")
+    late = clock.now() >= bell - _LAST_HOUR
+    if (late or work.attempts >= ESCALATES_AT_ATTEMPT - 1) and sql.snapshot(account).book.position(
+        symbol
+    ):
+        why = (
+            "It expires within the hour."
+            if late
+            else f"{work.attempts} attempts have not closed it."
+        )
+        _alarm(account, sight, f"is still open. {why} The guard keeps trying.", Severity.CRITICAL)
+        return False
+    return True
+
+
+def _is_watched(account: Account, sight: Sight, is_open: bool, *, adjusted: bool) -> bool:
+    if adjusted:
+        _alarm(account, sight, "was adjusted, so the guard will never trade it.", Severity.WARNING)
+    elif is_open and (sight.short.spot is None or sight.quote is None):
+        _alarm(
+            account,
+            sight,
+            "cannot be watched: it or its underlying has no price.",
+            Severity.WARNING,
+        )
+    else:
+        return True
+    return False
+
+
+def _note_advice(
+    ledger: Ledger, sight: Sight, advice: Advice, candidates: list[Candidate]
+) -> GuardWork:
+    symbol = sight.short.symbol
+    last = ledger.book.guard.get(symbol)
+    if last is None or (last.day, last.advice) != (ledger.today, advice):
+        data = {"short": sight.short.compact(), "advice": advice.compact(), "shadow": ledger.shadow}
+        data |= {
+            "candidates": [c.compact() for c in candidates],
+            "policy_version": ledger.policy_version,
+        }
+        ledger.record("guard.advised", data, subject=symbol)
+    if last is None or last.day != ledger.today:
+        last = GuardWork(
+            advice=advice, advised_at=ledger.now, day=ledger.today, owner=sight.holding.owner
+        )
+    last.advice, last.advised_at = advice, ledger.now
+    if advice.acts:
+        last.roll_to = advice.roll_to
+    ledger.book.guard[symbol] = last
+    return last
+
+
+def _rest_take_profit(account: Account, broker: Broker, sight: Sight, policy: Policy) -> None:
+    assert policy.options.take_profit is not None
+    with open_ledger(account) as ledger:
+        holding, work = (
+            ledger.book.holdings[sight.short.symbol],
+            ledger.book.guard[sight.short.symbol],
+        )
+        size = ledger.book.managed_size(holding) - holding.closing
+        tried_at = work.take_profit_tried_at
+        if size <= 0 or (tried_at and ledger.now - tried_at < _TAKE_PROFIT_TRIED_AGAIN_AFTER):
+            return
+        if (intent := take_profit_intent(sight, broker, size, policy.options.take_profit)) is None:
+            return
+        work.take_profit_tried_at = ledger.now
+    send(account, work.owner, intent, Route.ORDERS)
+
+
+def _take_finished(ledger: Ledger) -> dict[str, GuardWork]:
+    """Flat shorts are forgotten first, so a crash can lose a roll but never repeat it."""
+    book = ledger.book
+    flat = {
+        symbol: book.guard.pop(symbol) for symbol in list(book.guard) if book.position(symbol) >= 0
+    }
+    may_roll = ledger.rules.assignment.roll and not book.paused
+    return {
+        s: w
+        for s, w in flat.items()
+        if may_roll and w.roll_to and w.order_ids and w.day == ledger.today
+    }
+
+
+def _alarm(account: Account, sight: Sight, trouble: str, severity: Severity) -> None:
+    title = f"The short {sight.short.symbol} {trouble.partition('.')[0]}"
+    detail = f"The short {trouble}"
+    kind = IncidentKind.ASSIGNMENT_RISK
+    open_incident(account, kind, sight.short.symbol, title=title, detail=detail, severity=severity)
+
+
+def _stand_down(ledger: Ledger, kind: IncidentKind, still: set[str]) -> None:
+    standing = Incident.objects.filter(account=ledger.account, kind=kind, resolved_at=None)
+    for symbol in set(standing.values_list("subject", flat=True)) - still:
+        resolve_incident(
+            ledger.account, kind, symbol, resolution="It is closed, or no longer at risk."
+        )
