@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from guardrails_site import clock
 from policies.decisions import Route
 from policies.models import Decision
+from policies.reasons import Reason
 from policies.verdict import Outcome
 
 # So that the chart costs the same however busy the agents are.
@@ -53,7 +54,13 @@ def recent_decisions() -> Chart | None:
     for at, outcome, _, _ in rows:
         columns[(at - first) // step].counts[outcome] += 1
     outcomes = Counter(row[1] for row in rows)
-    reasons = Counter(code for row in rows for code in row[2].split())
+    reasons = Counter(
+        code
+        for _, outcome, codes, _ in rows
+        for code in codes.split()
+        # Needing a review is never what blocked an order.
+        if code != Reason.REVIEW_REQUIRED or outcome == Outcome.REVIEW
+    )
     return Chart(
         step, columns, [(o, outcomes[o]) for o in _OUTCOMES], reasons.most_common(_MOST_REASONS)
     )

@@ -80,9 +80,10 @@ def _fullest_rooms(ledger: Ledger, facts: Facts) -> list[Room]:
         "day": facts.day.model_copy(update={"strategy_profit": -loss}),
     }
     subjects = {
-        "caps.symbol": f"Largest position {symbol and f'({symbol})'}",
-        "caps.strategy": f"Largest strategy {strategy and f'({strategy})'}",
+        "caps.symbol": f"Top symbol {symbol and f'({symbol})'}",
+        "caps.strategy": f"Top strategy {strategy and f'({strategy})'}",
         "loss.strategy_daily": f"Worst strategy's loss today {loser and f'({loser})'}",
+        "caps.portfolio": "Total exposure",
         "mandate.max_leverage": "Buying power",
     }
     return [

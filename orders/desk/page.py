@@ -32,12 +32,10 @@ def page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBas
 
     @wraps(view)
     def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        # A form's address cannot be returned to with a GET.
-        wanted = request.get_full_path() if request.method == "GET" else _came_from(request)
         if not request.user.is_authenticated:
-            return redirect_to_login(wanted)
+            return _to_the_door(request, "admin:login")
         if second_factor.is_due(request):
-            return redirect_to_login(wanted, "admin:code")
+            return _to_the_door(request, "admin:code")
         with timezone.override(request.user.zone):
             response = _answer(view, request, *args, **kwargs)
         add_never_cache_headers(response)
@@ -58,6 +56,14 @@ def refusals_on(form: BaseForm) -> Iterator[None]:
         yield
     except Refused as refusal:
         form.add_error(None, str(refusal))
+
+
+def _to_the_door(request: HttpRequest, door: str) -> HttpResponse:
+    if request.method != "POST":
+        return redirect_to_login(request.get_full_path(), door)
+    # Someone who has just pressed the kill switch must not believe that it worked.
+    messages.error(request, "Nothing was done: you were not logged in. Log in and do it again.")
+    return redirect_to_login(_came_from(request), door)
 
 
 def _answer(

@@ -85,7 +85,8 @@ def _step(event: Event, currency: str) -> Step:
     data = dict(event.data)
     if event.kind == "decision":
         verdict = Verdict.model_validate(data["verdict"])
-        return Step(event, *_VERDICTS[verdict.outcome], text=verdict.message)
+        why = " ".join(reason.message for reason in verdict.reasons)
+        return Step(event, *_VERDICTS[verdict.outcome], text=why)
     title, tone = _TITLES.get(event.kind, (words(event.kind), ""))
     text = " ".join(str(data.pop(name)) for name in ("title", "reason", "note") if data.get(name))
     if event.kind == "ledger.fill" and (size := Decimal(data["size"])):

@@ -110,6 +110,25 @@ def test_serve_leads_to_the_first_administrator_and_keeps_the_demo_out(installat
     assert (refused.returncode, "folder of its own" in refused.stderr) == (1, True)
 
 
+def test_behind_tls_the_deployment_checks_pass_and_pages_insist_on_https(installation):
+    installation.environment["GUARDRAILS_PUBLIC_URL"] = "https://desk.example.com/"
+
+    said = installation.python(
+        "from django.core.management import call_command; from django.test import Client\n"
+        "call_command('check', deploy=True, fail_level='WARNING')\n"
+        "local = Client(headers={'Host': '127.0.0.1'})\n"
+        "proxied = Client(headers={'Host': 'desk.example.com', 'X-Forwarded-Proto': 'https'})\n"
+        "print(local.get('/admin/').url, local.get('/api/v1/orders').status_code)\n"
+        "print(proxied.get('/admin/').url)"
+    )
+
+    assert said.splitlines() == [
+        "System check identified no issues (0 silenced).",
+        "https://desk.example.com/admin/ 401",
+        "/admin/login/?next=/admin/",
+    ]
+
+
 def test_a_port_in_use_is_named(installation):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         refused = installation.run("serve", "--port", taken.getsockname()[1])

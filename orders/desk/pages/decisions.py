@@ -30,7 +30,7 @@ def decision(request: DeskRequest, decision_id: str) -> HttpResponse:
         "decision": found,
         "verdict": found.verdict,
         "rationale": asked.pop("rationale", None),
-        "asked": list(in_words(asked or {"request": data.get("request")})),
+        "asked": list(in_words(asked or data.get("request") or {})),
         "facts": list(in_words(data.get("facts", {}))),
     }
     return render(request, "desk/decision.html", context)

@@ -11,35 +11,46 @@ function labelTables() {
   }
 }
 
-// Replacing a part would lose what a person is typing there, or fold what they have opened.
+// Replacing it would lose what a person has typed, opened or selected, or move a button away.
 function inUse(part) {
   const fields = [...part.querySelectorAll("input:not([type=hidden]), textarea")];
+  const selection = getSelection();
   return (
-    part.querySelector("details[open], :is(input, select, textarea):focus, :active") ||
-    fields.some((field) => field.value !== field.defaultValue)
+    part.querySelector("details[open], :is(input, select, textarea):focus, form:hover, :active") ||
+    fields.some((field) => field.value !== field.defaultValue) ||
+    (!selection.isCollapsed && selection.containsNode(part, true))
   );
+}
+
+// A card that is in use stays whole, and its neighbours go on refreshing.
+function update(part, fresh) {
+  if (!inUse(part)) {
+    part.replaceWith(fresh);
+  } else if (part.matches(".stack, .grid") && part.children.length === fresh.children.length) {
+    const replacements = [...fresh.children];
+    [...part.children].forEach((child, n) => update(child, replacements[n]));
+  }
 }
 
 async function refresh() {
   const response = await fetch(location.href, {
+    headers: { "X-Refresh": "1" },
     redirect: "error",
     signal: AbortSignal.timeout(2 * REFRESH_MS),
   });
   if (!response.ok) throw new Error(response.statusText);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  const menuScroll = document.getElementById("links").scrollTop;
   for (const part of document.querySelectorAll("[data-live]")) {
-    const replacement = fresh.getElementById(part.id);
-    if (replacement && !inUse(part)) part.replaceChildren(...replacement.childNodes);
+    update(part, fresh.getElementById(part.id));
   }
+  document.getElementById("links").scrollTop = menuScroll;
   document.title = fresh.title;
   labelTables();
 }
 
 async function keepFresh() {
-  if (!document.hidden) {
-    const offline = document.getElementById("offline");
-    offline.hidden = await refresh().then(() => true, () => false);
-  }
+  document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
   setTimeout(keepFresh, REFRESH_MS);
 }
 

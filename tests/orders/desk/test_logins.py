@@ -59,7 +59,9 @@ def test_a_password_alone_cannot_throw_the_kill_switch(client):
     person(Role.ADMINISTRATOR)
     log_in(client)
 
-    assert client.post("/admin/halts/new/", {"scope": "all"}).url.startswith("/admin/code/")
+    shown = text_of(client.post("/admin/halts/new/", {"scope": "all"}, follow=True))
+
+    assert re.search("Nothing was done.*Set up your authenticator", shown)
     assert "halt.started" not in kinds()
 
 
