@@ -1,6 +1,6 @@
 """The search forms above the lists."""
 
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from django import forms
@@ -38,8 +38,8 @@ class Search(forms.Form):
         required=False,
         widget=forms.DateInput({"type": "date"}),
         validators=[
-            MinValueValidator(datetime.min.replace(year=2000).date()),
-            MaxValueValidator(datetime.min.replace(year=2999).date()),
+            MinValueValidator(date(2000, 1, 1)),
+            MaxValueValidator(date(2999, 1, 1)),
         ],
     )
 

@@ -31,7 +31,7 @@ def demo(chromium, tmp_path_factory):
     with Installation(tmp_path_factory.mktemp("demo")) as installation:
         _, ready = installation.start_demo()
         with agent_client(ready["url"], ready["agents"]["trader"]) as trader:
-            yield SimpleNamespace(**ready, installation=installation, trader=trader)
+            yield SimpleNamespace(**ready, installation=installation, trader=trader, sessions={})
 
 
 @pytest.fixture
@@ -60,12 +60,14 @@ def browse_as(demo, new_page):
     """A page on the demo, logged in as admin, risk, reviewer or auditor."""
 
     def log_in(name, **options):
-        page = new_page(demo.url, **options)
+        page = new_page(demo.url, storage_state=demo.sessions.get(name), **options)
         page.goto("/admin/")
-        page.get_by_label("Username").fill(name)
-        page.get_by_label("Password").fill(demo.users[name])
-        page.get_by_role("button", name="Log in").click()
-        page.wait_for_url("**/admin/")
+        if name not in demo.sessions:
+            page.get_by_label("Username").fill(name)
+            page.get_by_label("Password").fill(demo.users[name])
+            page.get_by_role("button", name="Log in").click()
+            page.get_by_role("heading", name="Overview").wait_for()
+            demo.sessions[name] = {"cookies": page.context.cookies()}
         return page
 
     return log_in
