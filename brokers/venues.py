@@ -1,7 +1,5 @@
 """The venues that an account can be at."""
 
-from importlib.util import find_spec
-
 from django.utils.module_loading import import_string
 
 from brokers.descriptor import Venue
@@ -33,8 +31,7 @@ def venue_named(name: str) -> Venue:
 
 
 def all_venues() -> dict[str, Venue]:
-    written = [name for name, path in VENUES.items() if find_spec(path.rsplit(".", 2)[0])]
-    return {name: venue_named(name) for name in written}
+    return {name: venue_named(name) for name in VENUES}
 
 
 def connect(account: Account) -> Broker:

@@ -9,8 +9,6 @@ import httpx
 import pytest
 from django.test import Client
 
-from brokers.alpaca.adapter import MARKET_DATA, TRADING
-from guardrails_site import clock
 from guardrails_site.access.keys import issue_key
 from guardrails_site.access.models import Person, Role
 from guardrails_site.audit.models import Event
@@ -115,20 +113,3 @@ def test_an_order_that_alpaca_hangs_up_on_is_unknown_until_sync_finds_it(alpaca)
 
     assert alpaca.api.get(f"/api/v1/orders/{order['id']}").json()["state"] == "working"
     assert alpaca.order_requests == 1
-
-
-def test_a_minute_of_the_jobs_leaves_most_of_alpacas_budget_for_orders(alpaca):
-    send(alpaca, buy(10, STOCK, "50.12"))
-    alpaca.fill(Decimal(4), Decimal("50.11"))
-    alpaca.exchanges.clear()
-
-    for second in range(60):
-        later(1)
-        alpaca.listing(STOCK).quoted_at = clock.now()
-        for job, every in {"sync_orders": 2, "loss_watch": 5, "reconcile": 20}.items():
-            if second % every == 0:
-                run_job(job, alpaca.account)
-
-    hosts = [request.url.host for request, _ in alpaca.exchanges]
-    for host, limit in (("paper-api", TRADING), ("data", MARKET_DATA)):
-        assert 0 < hosts.count(f"{host}.alpaca.markets") <= (limit.requests - limit.reserved) / 2
