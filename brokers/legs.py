@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from brokers.errors import Cause
 from brokers.instruments import Instrument
 from brokers.protocol import BrokerOrder, OrderType, Side, Status, Terms, TimeInForce
 from brokers.wire import dearer_first, is_vertical
@@ -44,6 +45,8 @@ class VenueOrder:
     changed_at: datetime
     wire_id: str | None = None
     note: str = ""
+    # Read only if it was rejected.
+    cause: Cause | None = None
     # Whether the venue counts more as filled than the legs show.
     fills_missing: bool = False
 
@@ -97,6 +100,7 @@ class VenueOrder:
             placed_at=self.placed_at,
             changed_at=self.changed_at,
             note=self.note[:300],
+            cause=self.cause if status is Status.REJECTED else None,
         )
 
 

@@ -57,6 +57,8 @@ class Schwab(RetailAdapter):
         daily_bars=True,
         company_dates=True,
         echoes_wire_id=False,
+        # Schwab does not say how soon it lists an order.
+        orders_lag=timedelta(seconds=30),
     )
 
     def __init__(self, account: Account) -> None:

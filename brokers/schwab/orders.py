@@ -9,6 +9,7 @@ from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status,
 from brokers.replies import MaybeNumber, Number
 from brokers.retail import symbols
 from brokers.retail.adapter import action, legs_of, side_of
+from brokers.retail.refusals import cause_of
 from brokers.schwab.replies import Camel, Security, spelled
 from guardrails_site.amounts import ZERO, plain
 
@@ -144,6 +145,7 @@ class Order(Camel):
             for execution in activity.execution_legs
         ]
         times = [self.entered_time, self.close_time or self.entered_time]
+        note = self.status_description or ""
         return VenueOrder(
             id=str(self.order_id),
             legs=[leg.read(fills) for leg in self.order_leg_collection],
@@ -154,6 +156,7 @@ class Order(Camel):
             time_in_force=_TIMES_IN_FORCE.get(self.duration),
             placed_at=self.entered_time,
             changed_at=max(times + [fill.time for fill in fills]),
-            note=self.status_description or "",
+            note=note,
+            cause=cause_of(note),
             fills_missing=self.filled_quantity > sum(fill.quantity for fill in fills),
         ).reports()

@@ -9,6 +9,7 @@ from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status,
 from brokers.replies import MaybeNumber, Number, Wire
 from brokers.retail import symbols
 from brokers.retail.adapter import legs_of, side_of
+from brokers.retail.refusals import cause_of
 from brokers.tastytrade.replies import OPTION, STOCK, Complaint, Dashed, instrument_of
 from guardrails_site.amounts import ZERO, plain
 
@@ -117,6 +118,7 @@ class Order(Dashed):
 
     def reports(self) -> list[BrokerOrder]:
         placed_at = self.received_at or self.updated_at
+        note = self.reject_reason or ""
         return VenueOrder(
             id=str(self.id),
             wire_id=self.external_identifier,
@@ -128,5 +130,6 @@ class Order(Dashed):
             time_in_force=_TIMES_IN_FORCE.get(self.time_in_force),
             placed_at=placed_at,
             changed_at=max(placed_at, self.updated_at),
-            note=self.reject_reason or "",
+            note=note,
+            cause=cause_of(note),
         ).reports()

@@ -9,6 +9,7 @@ from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status,
 from brokers.replies import MaybeNumber, Number, Wire
 from brokers.retail import symbols
 from brokers.retail.adapter import action, legs_of, side_of
+from brokers.retail.refusals import cause_of
 from brokers.tradier.replies import as_list, error_text
 from guardrails_site.amounts import ZERO, plain
 
@@ -105,6 +106,7 @@ class Order(Wire):
     def _reports(self, order_id: str, tag: str | None) -> list[BrokerOrder]:
         # A spread's own side, quantity and average price mislead, so only its legs are read.
         parts = self.leg or [self]
+        note = self.reason_description or error_text(self.errors)
         return VenueOrder(
             id=order_id,
             wire_id=tag,
@@ -116,7 +118,8 @@ class Order(Wire):
             time_in_force=_DURATIONS.get(self.duration),
             placed_at=self.create_date,
             changed_at=max(part.transaction_date or part.create_date for part in (self, *parts)),
-            note=self.reason_description or error_text(self.errors),
+            note=note,
+            cause=cause_of(note),
         ).reports()
 
     def _as_leg(self) -> Leg:

@@ -109,7 +109,7 @@ def test_an_order_rejected_after_its_receipt_comes_back_rejected(venue, monkeypa
 
     placed = place(venue, limit(venue))
 
-    assert (placed.status, cause_of(placed.note)) == (Status.REJECTED, Cause.RESTRICTED)
+    assert (placed.status, placed.cause) == (Status.REJECTED, Cause.RESTRICTED)
 
 
 def test_a_refused_cancel_of_a_live_order_is_an_error(venue):

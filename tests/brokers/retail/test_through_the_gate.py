@@ -1,10 +1,12 @@
 """From our REST API to a reconciled position, with the real jobs."""
 
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 import pytest
 from django.test import Client
 
+from brokers.protocol import ActivityKind, Status
 from guardrails_site import clock
 from guardrails_site.access.keys import issue_key
 from guardrails_site.access.models import Person, Role
@@ -16,7 +18,7 @@ from orders.usecases.setup import add_agent
 from orders.usecases.shadow import switch_mode
 from policies.facts import DriftKind
 from policies.versions import publish_policy
-from tests.brokers.book import STOCK
+from tests.brokers.book import PUT, STOCK
 from tests.brokers.conformance.cases import later
 from tests.brokers.harness import Fault, body_of, reply
 from tests.brokers.schwab.harness import SchwabHarness
@@ -60,6 +62,18 @@ def test_an_order_whose_reply_is_lost_is_found_filled_and_reconciled(venue, api)
     assert (book.position(STOCK), book.holdings[STOCK].drift) == (10, None)
     assert (book.reconcile.problem, book.balances.cash) == (None, Decimal("99498.90"))
     assert (venue.order_requests, list(Incident.objects.filter(resolved_at=None))) == (1, [])
+
+
+def test_a_restriction_that_comes_after_the_receipt_halts_opens(venue, api):
+    send(api, buy(10, STOCK, "50.12"))
+    venue.book.end(venue.received()[-1], Status.REJECTED)
+    later(2)
+
+    run_job("sync_orders", venue.account)
+
+    again = api.post("/api/v1/orders", buy(5, STOCK, "50.11"), content_type="application/json")
+    assert "Opens are halted for this account" in again.json()["message"]
+    assert len(venue.received()) == 1
 
 
 def test_a_minute_of_the_jobs_leaves_room_for_another_open(venue, api):
@@ -113,3 +127,23 @@ def test_a_fund_without_quotes_that_was_held_from_the_start_does_not_block_opens
 
     assert sql.snapshot(venue.account).book.position("OTHER-SWVXX") == 900
     assert send(api, buy(5, STOCK, "50.11"))["state"] == "working"
+
+
+@pytest.fixture
+def short_puts(venue):
+    venue.hold(PUT, -2)
+
+
+@pytest.mark.parametrize("kind", [ActivityKind.ASSIGNMENT, ActivityKind.EXPIRY])
+def test_the_end_of_an_option_is_booked_without_drift(venue, short_puts, api, kind):
+    # Schwab's fake would otherwise end the login on the way to the expiry.
+    venue.login_ends = clock.now() + timedelta(days=60)
+    clock.advance(datetime.fromisoformat("2026-12-21T08:00-05:00") - clock.now())
+    venue.post(kind, option=PUT)
+
+    run_job("reconcile", venue.account)
+
+    book = sql.snapshot(venue.account).book
+    assert book.reconcile.problem is None
+    assert (book.position(PUT), book.position(STOCK)) == (0, venue.book.positions.get(STOCK, 0))
+    assert [symbol for symbol, holding in book.holdings.items() if holding.drift] == []
