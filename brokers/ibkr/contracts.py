@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from brokers import listings
-from brokers.errors import BrokerRefused, BrokerUnavailable, Cause
+from brokers.errors import BrokerError, BrokerRefused, BrokerUnavailable, Cause
 from brokers.ibkr import shapes
 from brokers.ibkr.gateway import Gateway, NotListed
 from brokers.instruments import (
@@ -24,6 +24,7 @@ from guardrails_site.values import Value
 
 MOST_STRIKES_IN_A_CHAIN = 400
 _KEPT_FOR = timedelta(hours=12)
+_OUTLASTS_TRADES = timedelta(days=9)
 _MONTH_CODES = "FGHJKMNQUVXZ"
 _MONTH_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _US_EXCHANGES = {"NYSE", "NASDAQ", "ISLAND", "ARCA", "AMEX", "BATS", "IEX", "CBOE", "PINK"}
@@ -52,13 +53,8 @@ class Contracts:
     @readable()
     def by_conid(self, conid: int) -> Known:
         if conid not in self._by_conid:
-            known = self.memory.recall(f"conid:{conid}", Known)
-            if known is None:
-                known = self._describe(conid)
-                self.memory.keep(f"conid:{conid}", known, _KEPT_FOR)
-                if not is_stand_in(known.instrument):
-                    self.memory.keep(f"symbol:{known.instrument.symbol}", known, _KEPT_FOR)
-            self._by_conid[conid] = known
+            recent = self.memory.recall(f"conid:{conid}", Known)
+            self._by_conid[conid] = recent or self._look_up(conid)
         return self._by_conid[conid]
 
     @readable()
@@ -85,6 +81,20 @@ class Contracts:
         wanted = [month for month in months if first.replace(day=1) <= month <= last]
         options = [each for month in wanted for each in self._month(underlying, conid, month)]
         return [each for each in options if each.contract and first <= each.contract.expiry <= last]
+
+    def _look_up(self, conid: int) -> Known:
+        try:
+            known = self._describe(conid)
+        except BrokerError:
+            # An option that has expired stays in the list of trades for a week.
+            if old := self.memory.recall(f"was:{conid}", Known):
+                return old
+            raise
+        self.memory.keep(f"conid:{conid}", known, _KEPT_FOR)
+        self.memory.keep(f"was:{conid}", known, _OUTLASTS_TRADES)
+        if not is_stand_in(known.instrument):
+            self.memory.keep(f"symbol:{known.instrument.symbol}", known, _KEPT_FOR)
+        return known
 
     def _candidates(self, symbol: str) -> Iterator[int]:
         if contract := contract_of(symbol):

@@ -288,6 +288,17 @@ def test_the_fills_of_an_earlier_session_are_found_in_the_trades(venue, filled, 
     assert len(listed(venue)) == 1
 
 
+def test_a_trade_in_a_contract_that_is_no_longer_described_can_still_be_read(venue):
+    place(venue, limit(venue, PUT))
+    venue.fill(Decimal(4), Decimal("1.25"))
+    venue.new_session()
+    later(2 * 24 * 3600)
+    venue.next_reply[f"/iserver/contract/{venue.market.conid(PUT)}/info"] = error("Invalid", 400)
+
+    assert [order.terms.instrument.symbol for order in listed(venue)] == [PUT]
+    assert venue.next_reply == {}
+
+
 def test_a_partial_fill_that_the_shared_list_predates_is_not_taken_for_the_whole(venue):
     listed(venue)
     later(26)
