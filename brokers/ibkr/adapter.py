@@ -49,6 +49,7 @@ class Ibkr(Adapter):
         amends=True,
         option_chains=True,
         daily_bars=True,
+        orders_lag=blotter.REUSED_FOR,
     )
 
     @cached_property
@@ -110,7 +111,7 @@ class Ibkr(Adapter):
         return [self._position(row) for row in rows.values()]
 
     def activity(self, since: datetime) -> list[Activity]:
-        """The gateway has no account-wide record of it. An expiry or assignment shows as drift."""
+        """The gateway has no account-wide record of it. The gate goes by the positions."""
         return []
 
     def instrument(self, symbol: str) -> Instrument | None:

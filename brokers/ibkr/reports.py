@@ -9,13 +9,12 @@ from brokers.errors import BrokerUnavailable
 from brokers.ibkr import shapes
 from brokers.ibkr.blotter import Blotter, current_blotter, current_trades, last_blotter, last_trades
 from brokers.ibkr.contracts import Contracts
-from brokers.ibkr.gateway import NotServed
+from brokers.ibkr.gateway import NotServed, cause_of
 from brokers.ibkr.tickets import SPREAD_CONID
 from brokers.legs import Leg, VenueOrder, whole_order_id
 from brokers.protocol import BrokerOrder, OrderType, Side, Status, TimeInForce
 from brokers.replies import readable
 from brokers.stand_in import stand_in
-from brokers.wire import opposite
 from guardrails_site import clock
 from guardrails_site.amounts import ZERO
 from guardrails_site.values import printable
@@ -141,6 +140,7 @@ class Reports:
         changes: dict[str, object] = {
             "parent_id": parent.order_id if parent else row.parent_id or None,
             "fees": _fees(trades),
+            "cause": cause_of(order.note) if order.status is Status.REJECTED else None,
         }
         if first.terms.wing:
             # The order's own figures are net and up to date. Its legs' trades are read less often.
@@ -176,7 +176,7 @@ class Reports:
             cost = _cost(row.order_id, filled, row.avg_price)
             return [Leg(stand_in(f"SPREAD-{row.order_id}"), side, size, filled, cost)]
         return [
-            self._leg(conid, side if ratio > 0 else opposite(side), size * abs(ratio), trades)
+            self._leg(conid, side if ratio > 0 else side.opposite, size * abs(ratio), trades)
             for conid, ratio in ratios
         ]
 

@@ -11,7 +11,6 @@ from brokers.ibkr.contracts import Contracts
 from brokers.ibkr.gateway import Gateway, cause_of
 from brokers.instruments import AssetClass
 from brokers.protocol import OrderRequest, OrderType, Terms, TimeInForce
-from brokers.wire import opposite
 from guardrails_site.values import printable
 
 # Stands for any spread in dollars, whatever its underlying.
@@ -70,7 +69,7 @@ def tickets(contracts: Contracts, request: OrderRequest) -> list[dict[str, Any]]
         if limit or stop:
             exit_terms = Terms(
                 instrument=terms.instrument,
-                side=opposite(terms.side),
+                side=terms.side.opposite,
                 size=terms.size,
                 order_type=order_type,
                 limit_price=limit,

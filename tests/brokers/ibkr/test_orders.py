@@ -264,13 +264,16 @@ def test_a_503_does_not_mean_that_an_order_is_gone(venue):
 
 
 def test_inactive_is_unknown_and_a_rejection_keeps_its_reason(venue):
-    conid, reason = venue.market.conid(STOCK), "Rejected by System: too many orders"
+    conid, reason = venue.market.conid(STOCK), "Rejected by System: Pattern Day Trade"
     venue.other_orders = [
         row(conid=conid, status="Inactive"),
         row(conid=conid, orderId=6, status="Cancelled", order_cancellation_by_system_reason=reason),
     ]
 
-    assert [(o.status, o.note) for o in listed(venue)] == [("unknown", ""), ("rejected", reason)]
+    assert [(order.status, order.note, order.cause) for order in listed(venue)] == [
+        ("unknown", "", None),
+        ("rejected", reason, Cause.RESTRICTED),
+    ]
 
 
 @pytest.mark.parametrize(("filled", "status"), [(4, Status.FILLED), (1, Status.CANCELED)])

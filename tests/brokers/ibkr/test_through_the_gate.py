@@ -1,0 +1,54 @@
+from decimal import Decimal
+
+from guardrails_site import clock
+from orders import sql
+from orders.jobs.schedule import run_job
+from orders.models import Incident, Order
+from tests.brokers.book import FUTURE
+from tests.brokers.conformance.cases import later
+from tests.brokers.projectx.test_through_the_gate import trader
+from tests.conftest import assert_records_agree
+
+
+def test_the_shared_list_of_orders_causes_no_drift_and_undoes_nothing(venue):
+    """Each step comes within the five seconds for which the last list is reused."""
+    account, client = venue.account, trader(venue.account)
+
+    def run(*jobs):
+        for job in jobs:
+            later(1)
+            run_job(job, account)
+
+    def post(path, **body):
+        reply = client.post(f"/api/v1/{path}", body, content_type="application/json").json()
+        assert reply["allowed"], reply["message"]
+
+    run("reconcile", "selftest")
+    venue.listing(FUTURE).quoted_at = clock.now()
+    entry = {"symbol": FUTURE, "side": "buy", "size": 2, "order_type": "market"}
+    post("orders", **entry, stop_loss=20_990, take_profit=21_020)
+    later(6)
+    run("sync_orders")
+    venue.fill(Decimal(2), Decimal(21_000))
+    run("reconcile", "sync_orders")
+    [stop] = [order for order in Order.objects.all() if order.is_stop]
+
+    post(f"orders/{stop.id}/amend", stop_price=20_995)
+    run("sync_orders")
+    stop.refresh_from_db()
+    assert stop.terms.stop_price == 20_995
+
+    post("positions/close", symbol=FUTURE)
+    run("sync_orders")
+    venue.fill(Decimal(2), Decimal(21_002))
+    run("reconcile", "sync_orders")
+    later(30)
+    run("sync_orders", "fill_audit")
+
+    states = sorted(order.state for order in Order.objects.all())
+    assert states == ["canceled", "canceled", "filled", "filled"]
+    # Two points on two contracts at $2, less four commissions of $0.65.
+    assert sum(sql.snapshot(account).book.profit_today().values()) == Decimal("5.40")
+    assert venue.book.positions == {}
+    assert list(Incident.objects.values_list("title", flat=True)) == []
+    assert_records_agree()
