@@ -1,18 +1,22 @@
 """Fills an empty data folder with the demo's people, accounts and agents."""
 
 import secrets
+from decimal import Decimal
 from typing import TypedDict
 
 from brokers.instruments import AssetClass
 from brokers.models import Account
+from brokers.simulator.floor import trading_floor
 from guardrails_site.access.keys import issue_key
 from guardrails_site.access.models import Agent, Person, Role
 from guardrails_site.access.people import add_person
 from guardrails_site.audit import chain
+from orders.demo.trades import sell_options, trade_a_plan
 from orders.drill.opening import open_scenario
 from orders.drill.scenario import Scenario
 from orders.jobs.reconcile import reconcile
 from orders.jobs.selftest import selftest
+from orders.reference.market_state import refresh_market_state
 from orders.usecases.setup import add_account, add_agent
 from orders.usecases.shadow import set_shadow_mode
 from policies.policy import Policy
@@ -52,8 +56,24 @@ def seed_demo(scenario: Scenario | None) -> Logins:
         for agent, name in SCRIPTED_AGENTS.items():
             purpose = "A script that sends good and bad orders."
             _start(_account_with_agent(name, agent, admin, purpose)[0], preset(name))
+        _add_options_and_futures(admin)
     keys = {agent.name: issue_key(agent=agent, by=admin) for agent in Agent.objects.order_by("pk")}
     return {"users": passwords, "agents": keys}
+
+
+def _add_options_and_futures(admin: Person) -> None:
+    account, agent = _account_with_agent("options", "options-bot", admin, "Sells options.")
+    _start(account, preset("options-income"))
+    sell_options(account, agent)
+
+    account, agent = _account_with_agent("futures", "futures-bot", admin, "Trades to a plan.")
+    with trading_floor(account) as floor:
+        floor.exchange.cash = Decimal(50_000)
+    combine = preset("topstep-50k")
+    # The demo runs at any hour.
+    sessions = combine.sessions.model_copy(update={"flat_by": None})
+    _start(account, combine.model_copy(update={"sessions": sessions}))
+    trade_a_plan(account, agent)
 
 
 def _account_with_agent(
@@ -71,4 +91,5 @@ def _start(account: Account, policy: Policy) -> None:
     publish_policy(account=account, policy=policy, actor=chain.SERVER)
     reconcile(account)
     selftest(account)
+    refresh_market_state(account)
     set_shadow_mode(account=account, shadow=False, actor=chain.SERVER)

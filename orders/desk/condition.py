@@ -8,6 +8,7 @@ from decimal import Decimal
 from brokers.models import Account
 from guardrails_site.amounts import ZERO
 from orders.ledger.book import Book
+from orders.ledger.exposure import add_up
 from orders.ledger.ledger import Ledger
 from orders.usecases.risk_state import current_facts
 from policies.decisions import Requester
@@ -58,31 +59,27 @@ def condition_of(account: Account) -> Condition:
 
 
 def _fullest_rooms(ledger: Ledger, facts: Facts) -> list[Room]:
-    """A limit on each symbol or strategy is shown for the one that is nearest to it."""
-    underlyings: dict[str, Decimal] = defaultdict(Decimal)
-    strategies: dict[str, Decimal] = defaultdict(Decimal)
-    for holding in ledger.book.holdings.values():
-        for sleeve in holding.sleeves:
-            underlyings[holding.instrument.underlying] += holding.exposure(sleeve)
-            strategies[sleeve.owner.strategy] += holding.exposure(sleeve)
-    losses = {name: -profit for name, profit in ledger.book.profit_today().items()}
-    (symbol, in_symbol), (strategy, in_strategy), (loser, loss) = (
-        max(((name, x) for name, x in by.items() if name), key=lambda n: n[1], default=("", ZERO))
-        for by in (underlyings, strategies, losses)
-    )
+    """A limit on each symbol, strategy or factor is shown for the one that is nearest to it."""
+    totals = add_up(ledger.book)
     factors: dict[str, Decimal] = defaultdict(Decimal)
-    for underlying, amount in underlyings.items():
-        for factor in ledger.rules.factors_of(underlying):
-            factors[factor] += amount
-    exposure = {"underlying": in_symbol, "strategy": in_strategy, "factors": factors}
+    for family, amount in totals.by_family.items():
+        for name in ledger.rules.factors_of(family):
+            factors[name] += amount
+    losses = {name: -profit for name, profit in ledger.book.profit_today().items()}
+    symbol, in_symbol = _largest(totals.by_family)
+    strategy, in_strategy = _largest(totals.by_strategy)
+    factor, in_factor = _largest(factors)
+    loser, loss = _largest(losses)
+    exposure = {"underlying": in_symbol, "strategy": in_strategy, "factors": {factor: in_factor}}
     fullest = {
         "exposure": facts.exposure.model_copy(update=exposure),
         "day": facts.day.model_copy(update={"strategy_profit": -loss}),
     }
     subjects = {
-        "caps.symbol": f"Top symbol {symbol and f'({symbol})'}",
-        "caps.strategy": f"Top strategy {strategy and f'({strategy})'}",
-        "loss.strategy_daily": f"Worst strategy's loss today {loser and f'({loser})'}",
+        "caps.symbol": f"Top symbol{symbol}",
+        "caps.strategy": f"Top strategy{strategy}",
+        "caps.factor": f"Top factor{factor}",
+        "loss.strategy_daily": f"Top strategy's loss today{loser}",
         "caps.portfolio": "Total exposure",
         "mandate.max_leverage": "Buying power",
     }
@@ -91,3 +88,9 @@ def _fullest_rooms(ledger: Ledger, facts: Facts) -> list[Room]:
         for room in room_left(facts.model_copy(update=fullest), ledger.rules)
         if room.setting != "rate.per_symbol"
     ]
+
+
+def _largest(amounts: dict[str, Decimal]) -> tuple[str, Decimal]:
+    """Its name in brackets, and its amount."""
+    named = [(f" ({name})", amount) for name, amount in amounts.items() if name]
+    return max(named, key=lambda pair: pair[1], default=("", ZERO))

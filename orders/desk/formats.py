@@ -6,6 +6,7 @@ from decimal import Decimal
 from django import template
 from django.utils import timezone
 
+from brokers.instruments import Instrument
 from brokers.protocol import Terms
 from guardrails_site import amounts, clock
 from guardrails_site.access import permissions
@@ -72,8 +73,8 @@ def span(length: timedelta) -> str:
 @register.filter
 def who(actor: str) -> str:
     kind, _, name = actor.partition(":")
-    named = {"person": name, "agent": f"{name} (agent)", "server": "the server"}
-    return named.get(kind, actor)
+    names = {"person": name, "agent": f"{name} (agent)", "server": "the server"}
+    return names.get(kind, actor)
 
 
 @register.filter
@@ -85,8 +86,28 @@ def words(name: object) -> str:
 @register.filter
 def summary(terms: Terms) -> str:
     """Such as "Buy 1,500 AAPL"."""
-    against = f" against {terms.wing.symbol}" if terms.wing else ""
-    return f"{terms.side.capitalize()} {number(terms.size)} {terms.instrument.symbol}{against}"
+    return f"{terms.side.capitalize()} {number(terms.size)} {named(terms.instrument, terms.wing)}"
+
+
+@register.filter
+def named(instrument: Instrument, wing: Instrument | None = None) -> str:
+    """An option by its expiry and strike, and anything else by its symbol."""
+    contract = instrument.contract
+    if contract is None:
+        return instrument.symbol
+    expiry = f"{contract.expiry:%b} {contract.expiry.day} '{contract.expiry:%y}"
+    strike, kind = number(contract.strike), contract.right.name.lower()
+    if wing and wing.contract:
+        strike, kind = f"{strike}/{number(wing.contract.strike)}", f"{kind} spread"
+    return f"{contract.root} {expiry} {strike} {kind}"
+
+
+@register.filter
+def rounded(amount: Decimal, currency: str) -> str:
+    """Money without its cents once it is in the thousands, for where room is short."""
+    if abs(amount) < 1000:
+        return money(round(amount, 2), currency)
+    return money(round(amount), currency).replace(".00", "")
 
 
 @register.filter

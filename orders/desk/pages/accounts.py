@@ -20,7 +20,7 @@ from orders.desk.navigation import Link
 from orders.desk.page import DeskRequest, back, page
 from orders.desk.pages.incidents import open_incidents
 from orders.desk.typed import typed
-from orders.ledger.book import Holding
+from orders.ledger.holding import Holding
 from orders.models import Halt, Order, StoredBook
 from orders.states import State
 from orders.usecases.by_hand import close_by_hand, hand_over, pause_own_closes, read_broker_now
@@ -74,7 +74,6 @@ def account(request: DeskRequest, account_id: int) -> HttpResponse:
         "condition": condition,
         "book": book,
         "positions": [Position(holding, book.manages(holding)) for holding in held],
-        # In the order of their own index, or SQLite would read every order that the account has.
         "orders": live.order_by("symbol")[:_MOST_LIVE_ORDERS],
         "halts": halts.distinct(),
         "incidents": open_incidents().filter(account=found),

@@ -25,13 +25,16 @@ def decision(request: DeskRequest, decision_id: str) -> HttpResponse:
     found = get_object_or_404(Decision.objects.select_related("account", "event"), pk=decision_id)
     data = found.event.data
     asked = dict(data.get("intent") or {})
+    facts = data.get("facts", {})
     context = {
         "title": "Decision",
         "decision": found,
         "verdict": found.verdict,
         "rationale": asked.pop("rationale", None),
         "asked": list(in_words(asked or data.get("request") or {})),
-        "facts": list(in_words(data.get("facts", {}))),
+        "facts": list(in_words(facts)),
+        # A loan's facts hold the account's within them.
+        "known": facts.get("account", facts),
     }
     return render(request, "desk/decision.html", context)
 

@@ -76,8 +76,8 @@ def test_the_first_page_says_who_is_needed_and_how_full_each_limit_is(open_gate)
     assert "The broker holds 20 MSFT and the ledger has 5" in text
     assert "Opens are blocked on main" in text
     # 10 shares, and opens of 30 at 200, 1 at 199 and 2 at 198.
-    assert "Top symbol (AAPL) $8,595.00 of $30,000.00" in text
-    assert "Today's opens $6,595.00 of $50,000.00" in text
+    assert "Top symbol (AAPL) $8,595 of $30,000" in text
+    assert "Today's opens $6,595 of $50,000" in text
     assert "2 allowed 1 held for review 2 blocked" in text
     assert "Order over cap 1" in text
     desk.gate.advance("45m")
