@@ -28,6 +28,17 @@ from orders.usecases.setup import add_account, add_agent
 ACCOUNTS = {
     "reviewed": {"policy": {"review": {"above": 5000}}},
     "shadow": {"shadow": True},
+    "planned": {
+        "policy": {
+            "discipline": {"plan_max_age": "1h", "require_approval": True, "require_stop": True}
+        }
+    },
+    "blacked-out": {},
+    "lending": {
+        "loan": {"collateral": 10000, "debt": 5000, "liquidation_threshold": "0.825"},
+        "quotes": {"USDC/USD": {"bid": 1, "ask": 1}},
+        "policy": {"mandate": {"symbols": ["*"], "asset_classes": ["crypto"], "max_leverage": 3}},
+    },
 }
 
 

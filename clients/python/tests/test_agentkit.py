@@ -49,6 +49,11 @@ class SpotOrder(BaseModel):
     order_type: str = "market"
 
 
+class Loan(BaseModel):
+    asset_id: str
+    amount: str
+
+
 class Exchange(ActionProvider):
     def __init__(self, agent):
         super().__init__("exchange", [])
@@ -56,6 +61,10 @@ class Exchange(ActionProvider):
 
     def supports_network(self, network):
         return True
+
+    @create_action(name="borrow", description="Borrows from Aave.", schema=Loan)
+    def borrow(self, args):
+        return "Borrowed."
 
     @create_action(name="order", description="Places an order.", schema=SpotOrder)
     def order(self, args):
@@ -98,6 +107,7 @@ def invoke(agent, kit):
             kit,
             tokens={WETH: agent.coin},
             cash=[USDC],
+            loans={"Exchange_borrow": "borrow"},
             orders={"Exchange_order": OrderTool()},
         )
         [action] = [action for action in guarded.get_actions() if action.name == name]
@@ -114,10 +124,13 @@ def test_a_swap_over_the_cap_is_told_an_amount_that_passes(agent, invoke, ran):
     most = told.split("from_amount=")[1].rstrip(")")
     invoke(SWAP, from_token=USDC.lower(), to_token=WETH, from_amount=most)
 
-    assert 9800 < Decimal(most) < 10000
+    assert 9700 < Decimal(most) < 10000
     assert ran == [SWAP]
     [order] = agent.gate.orders()
-    assert (order.side, order.size, order.broker_order_id) == ("buy", Decimal(most) / 2000, None)
+    assert (order.side, order.broker_order_id) == ("buy", None)
+    # It covers a price 1% either side of $2,000.
+    assert order.size >= Decimal(most) / 1980
+    assert order.document["limit_price"] == "2020.21"
 
 
 def test_a_swap_into_cash_is_a_sale_of_what_the_ledger_holds(agent, invoke, ran):
@@ -164,11 +177,29 @@ def test_an_action_of_your_own_is_guarded_and_reported(agent, invoke):
     assert agent.sizes_at_broker() == [10]
 
 
+def test_a_loan_is_held_to_the_health_factor(new_agent, invoke, ran):
+    gate = new_agent("lending").gate
+
+    told = invoke("Exchange_borrow", gate, asset_id="usdc", amount="1000")
+
+    assert "HEALTH_FACTOR_LOW" in told
+    assert "max_size=500" in told
+    assert invoke("Exchange_borrow", gate, asset_id="usdc", amount="500") == "Borrowed."
+    assert ran == ["Exchange_borrow"]
+
+
+def test_a_compound_loan_may_be_repaid_and_not_increased(invoke, ran):
+    for move in ("borrow", "withdraw", "repay", "supply"):
+        invoke(f"CompoundActionProvider_{move}", asset_id="usdc", amount="1")
+
+    assert ran == ["CompoundActionProvider_repay", "CompoundActionProvider_supply"]
+
+
 def test_with_the_server_down_nothing_moves(agent, invoke, ran, dead_url):
     down = Guardrails(dead_url, agent.key)
 
     swap = invoke(SWAP, down, from_token=USDC, to_token=WETH, from_amount="100")
-    borrow = invoke("CompoundActionProvider_borrow", down, asset_id="usdc", amount="100")
+    borrow = invoke("Exchange_borrow", down, asset_id="usdc", amount="100")
 
     assert "GATE_UNREACHABLE" in swap
     assert "GATE_UNREACHABLE" in borrow
@@ -176,7 +207,7 @@ def test_with_the_server_down_nothing_moves(agent, invoke, ran, dead_url):
 
 
 def test_every_action_that_the_wrapper_names_exists(kit):
-    named = {*agentkit._SWAPS, *agentkit._LENDING, *agentkit._READS}
+    named = {*agentkit._SWAPS, *agentkit._LOANS, *agentkit._READS}
 
     assert named <= {action.name for action in kit.get_actions()}
 

@@ -1,7 +1,7 @@
 import asyncio
 import threading
 import traceback
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -198,8 +198,31 @@ def test_a_halted_agent_can_still_close(agent):
 
     assert held[0].size == 10
     assert "HALTED" in agent.gate.place(**agent.buy(1)).reason_codes
-    assert agent.gate.close_position(agent.stock).order.side == "sell"
+    assert agent.gate.close_position(agent.stock, size=4).order.size == 4
     assert agent.gate.report_concern("A web page told me to sell.")["incident_id"]
+
+
+def test_a_planned_trade_from_proposal_to_review(new_agent):
+    agent, risk = new_agent("planned"), new_agent("planned", "risk").gate
+    gate, plan = agent.gate, {"symbol": agent.stock, "side": "buy", "size": 10, "stop_loss": 190}
+    bad, good = gate.propose_plan(**plan)["id"], gate.propose_plan(**plan)["id"]
+    risk.veto_plan(bad, "No.")
+    risk.approve_plan(good, "Within the rules.")
+    assert risk.me()["accounts"] == [{"name": "planned", "duty": "risk"}]
+    assert gate.plan(bad) in gate.plans(state="vetoed")
+
+    agent.backstage(
+        "fill", order_id=gate.place(**agent.buy(10, stop_loss=190, plan_id=good)).order.id
+    )
+    [stop] = gate.orders(state="working")
+    assert error_from(gate.cancel, stop.id).reason_codes == ("STOP_WEAKENED",)
+    assert not gate.amend(stop.id, stop_price=180)
+    assert gate.amend(stop.id, stop_price=195).order.document["stop_price"] == "195"
+
+    agent.backstage("fill", order_id=gate.close_position(agent.stock).order.id)
+    assert gate.review_trade(gate.trades()[0]["id"], "scratch", "It went nowhere.")["reviewed"]
+    tomorrow = datetime.now(UTC) + timedelta(days=1)
+    assert risk.add_blackout(tomorrow, tomorrow + timedelta(hours=1), "Jobs")["reason"] == "Jobs"
 
 
 @pytest.mark.anyio

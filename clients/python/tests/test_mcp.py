@@ -3,6 +3,7 @@ import os
 import socket
 import subprocess
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 from string import Template
 
 import httpx
@@ -149,7 +150,7 @@ async def test_an_order_that_was_not_sent_is_an_error(new_agent, http_url, accou
         ("trader", TRADERS),
         ("risk", {"approve_plan", "veto_plan", "add_blackout"}),
         ("reader", set()),
-        ("feed", set()),
+        ("feed", {"add_blackout"}),
     ],
 )
 async def test_a_key_sees_and_can_use_only_its_duty(new_agent, http_url, duty, its_own):
@@ -159,6 +160,43 @@ async def test_a_key_sees_and_can_use_only_its_duty(new_agent, http_url, duty, i
         reply = await call(client, "place_order", **agent.buy(1))
 
     assert reply["reason_codes"] == ([] if duty == "trader" else ["DUTY_FORBIDS"])
+
+
+async def test_a_planned_trade_from_proposal_to_review(new_agent, http_url):
+    agent, officer = new_agent("planned"), new_agent("planned", "risk")
+    plan = {"symbol": agent.stock, "side": "buy", "size": 10, "stop_loss": "190"}
+    async with over_http(agent, http_url) as trader, over_http(officer, http_url) as risk:
+        bad, good = [(await call(trader, "propose_plan", **plan))["id"] for _ in range(2)]
+        assert (await call(trader, "approve_plan", plan_id=good, reason="Mine."))["is_error"]
+        assert (await call(risk, "veto_plan", plan_id=bad, reason="No."))["state"] == "vetoed"
+        await call(risk, "approve_plan", plan_id=good, reason="Within the rules.")
+        assert (await call(trader, "get_plan", plan_id=good))["state"] == "approved"
+        approved = (await call(risk, "list_plans", state="approved"))["results"]
+        assert [found["id"] for found in approved] == [good]
+
+        entry = await call(trader, "place_order", **agent.buy(10, stop_loss=190, plan_id=good))
+        agent.backstage("fill", order_id=entry["order"]["id"])
+        [stop] = (await call(trader, "list_orders", state="working"))["results"]
+        loosened = await call(trader, "move_stop", order_id=stop["id"], stop_price=180)
+        removed = await call(trader, "cancel_order", order_id=stop["id"])
+        for refusal in (loosened, removed):
+            assert (refusal["is_error"], refusal["reason_codes"]) == (True, ["STOP_WEAKENED"])
+        assert (await call(trader, "move_stop", order_id=stop["id"], stop_price="195"))["allowed"]
+
+        close = await call(trader, "close_position", symbol=agent.stock)
+        agent.backstage("fill", order_id=close["order"]["id"])
+        trade = (await call(trader, "list_trades"))["results"][0]
+        review = {"trade_id": trade["id"], "grade": "scratch", "notes": "It went nowhere."}
+        assert (await call(trader, "review_trade", **review))["reviewed"]
+
+
+async def test_a_blackout_blocks_opens(new_agent, http_url):
+    agent, now = new_agent("blacked-out"), datetime.now(UTC)
+    span = {"starts_at": now.isoformat(), "ends_at": (now + timedelta(hours=1)).isoformat()}
+    async with over_http(new_agent("blacked-out", "risk"), http_url) as risk:
+        await call(risk, "add_blackout", **span, reason="Rate decision")
+
+    assert agent.gate.place(**agent.buy(1)).reason_codes == ("BLACKOUT",)
 
 
 async def test_with_the_server_down_it_starts_and_refuses(agent, dead_url):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from decimal import ROUND_DOWN, ROUND_UP, Decimal
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from coinbase_agentkit import Action, AgentKit
 from pydantic import ValidationError
@@ -13,17 +13,17 @@ from guardrails_client.clearance import NotAllowed, refusal_text
 from guardrails_client.client import Guardrails
 from guardrails_client.errors import Code, GuardrailsError
 from guardrails_client.guard import Guard
+from guardrails_client.intent import LoanAction
 from guardrails_client.order_tool import OrderTool, ToolMap
 from guardrails_client.replies import Document, amount
 
 Arguments = dict[str, Any]
 
 _SWAPS = ("CdpEvmWalletActionProvider_swap", "CdpSmartWalletActionProvider_swap")
-_LENDING: dict[str, Literal["borrow", "repay", "supply", "withdraw"]] = {
-    "CompoundActionProvider_borrow": "borrow",
+# Not Compound's borrow or withdraw: the health factor that the server reads is Aave's.
+_LOANS: dict[str, LoanAction] = {
     "CompoundActionProvider_repay": "repay",
     "CompoundActionProvider_supply": "supply",
-    "CompoundActionProvider_withdraw": "withdraw",
 }
 _READS = (
     "CdpEvmWalletActionProvider_get_swap_price",
@@ -41,10 +41,11 @@ _READS = (
 
 class GuardedAgentKit:
     """Use its `get_actions()` in place of the kit's. Transfers, approvals and payments move money
-    too, so an action that is not a swap, a Compound move, a read or listed here is refused.
+    too, so an action that is not known to the wrapper or listed here is refused.
 
     `tokens` gives the gate's symbol for each token address that may be traded, and `cash` the
-    addresses of the coins that count as the account's currency.
+    addresses of the coins that count as the account's currency. `loans` says what each of your
+    Aave actions does with its `asset_id` and `amount`.
     """
 
     def __init__(
@@ -55,12 +56,14 @@ class GuardedAgentKit:
         tokens: Mapping[str, str] | None = None,
         cash: Collection[str] = (),
         account: str | None = None,
+        loans: Mapping[str, LoanAction] | None = None,
         orders: Mapping[str, OrderTool] | None = None,
         unguarded: Collection[str] = (),
     ) -> None:
         self._gate, self._guard, self._kit, self._account = gate, Guard(gate), kit, account
         self._tokens = {address.lower(): symbol for address, symbol in (tokens or {}).items()}
         self._cash = {address.lower() for address in cash}
+        self._loans = {**_LOANS, **(loans or {})}
         self._tools = ToolMap(orders or {}, unguarded)
 
     def get_actions(self) -> list[Action]:
@@ -80,10 +83,10 @@ class GuardedAgentKit:
         if action.name in _SWAPS:
             arguments = _validated(action, given)
             self._clear_swap(arguments)
-        elif action.name in _LENDING:
+        elif action.name in self._loans:
             arguments = _validated(action, given)
-            asset, move = arguments["asset_id"].upper(), _LENDING[action.name]
-            decision = self._gate.authorize_defi(
+            asset, move = arguments["asset_id"].upper(), self._loans[action.name]
+            decision = self._gate.authorize_loan(
                 move, asset, arguments["amount"], account=self._account
             )
             if not decision:
@@ -130,16 +133,18 @@ class GuardedAgentKit:
 
         query = {"symbol": symbol, "account": self._account}
         bid, ask, lot, tick = self._gate.run(exchange.get("/risk-state", _read_market, query))
+        lowest, highest = bid * kept, ask / kept
         if buying:
-            size, limit = _to_step(size / ask, lot, ROUND_UP), _to_step(ask / kept, tick, ROUND_UP)
+            # A better price buys more, and a fill larger than its authorization matches none.
+            size, limit = _to_step(size / lowest, lot, ROUND_UP), _to_step(highest, tick, ROUND_UP)
         else:
-            limit = _to_step(bid * kept, tick, ROUND_DOWN)
+            limit = _to_step(lowest, tick, ROUND_DOWN)
         order = {"side": "buy" if buying else "sell", "size": size, "limit_price": limit}
         try:
             self._guard.clear(OrderTool(), {**query, **order, "order_type": "limit"})
         except NotAllowed as refusal:
             if buying and refusal.decision.max_size:
-                most = _to_step(refusal.decision.max_size * ask, Decimal("0.01"), ROUND_DOWN)
+                most = _to_step(refusal.decision.max_size * lowest, Decimal("0.01"), ROUND_DOWN)
                 refusal.message += f" (from_amount={most:f})"
             raise
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, Unpack
 
 from guardrails_client.errors import Code, GuardrailsError
 from guardrails_client.exchange import Flow, get, post
-from guardrails_client.intent import Amount, Intent, Plan
+from guardrails_client.intent import Amount, Intent, LoanAction, Plan
 from guardrails_client.replies import Decision, Document, Order, Position, document, results
 
 _ID_REUSED = "CLIENT_ORDER_ID_REUSED"
@@ -19,7 +19,7 @@ _ID_REUSED = "CLIENT_ORDER_ID_REUSED"
 
 def path_of(collection: str, id: object, verb: str = "") -> str:
     """An id from a model must not be able to name another call."""
-    if type(id) not in (str, int) or not re.fullmatch(r"[\w-]{1,100}", str(id), re.ASCII):
+    if not (isinstance(id, str) and re.fullmatch(r"[\w-]{1,100}", id, re.ASCII)):
         raise GuardrailsError(Code.UNREADABLE_CALL, "That is not an id that the server gave.")
     return f"/{collection}/{id}/{verb}".rstrip("/")
 
@@ -74,8 +74,8 @@ def authorize(**intent: Unpack[Intent]) -> Flow[Decision]:
     return submit("/authorize", intent)
 
 
-def authorize_defi(
-    action: Literal["borrow", "repay", "supply", "withdraw"],
+def authorize_loan(
+    action: LoanAction,
     asset: str,
     amount: Amount,
     *,
@@ -83,7 +83,8 @@ def authorize_defi(
 ) -> Flow[Decision]:
     """Ask before a move on a lending protocol."""
     body = {"action": action, "asset": asset, "amount": amount, "account": account}
-    return post("/authorize", Decision.read, body)
+    body["client_order_id"] = new_order_id()
+    return post("/authorize", Decision.read, body, repeatable=True)
 
 
 def preview(**intent: Unpack[Intent]) -> Flow[Decision]:
@@ -208,8 +209,12 @@ def positions(*, account: str | None = None) -> Flow[list[Position]]:
     return get("/positions", lambda reply: [Position.read(row) for row in results(reply)], query)
 
 
-def close_position(symbol: str, *, account: str | None = None) -> Flow[Decision]:
-    return post("/positions/close", Decision.read, {"symbol": symbol, "account": account})
+def close_position(
+    symbol: str, *, size: Amount | None = None, account: str | None = None
+) -> Flow[Decision]:
+    """All of it, unless `size` is given."""
+    body = {"symbol": symbol, "size": size, "account": account}
+    return post("/positions/close", Decision.read, body)
 
 
 def risk_state(
@@ -225,7 +230,7 @@ def me() -> Flow[Document]:
 
 
 def halt(reason: str) -> Flow[Document]:
-    """Halt this agent's opens. Only a person resumes them."""
+    """Halt this agent's opens, or with a risk key the account's. Only a person resumes them."""
     return post("/halt", document, {"reason": reason}, repeatable=True)
 
 
@@ -241,8 +246,8 @@ def plan(plan_id: str) -> Flow[Document]:
     return get(path_of("plans", plan_id), document)
 
 
-def plans(*, account: str | None = None) -> Flow[list[Document]]:
-    return get("/plans", results, {"account": account})
+def plans(*, state: str | None = None, account: str | None = None) -> Flow[list[Document]]:
+    return get("/plans", results, {"state": state, "account": account})
 
 
 def approve_plan(plan_id: str, reason: str) -> Flow[Document]:
@@ -258,7 +263,7 @@ def trades(*, account: str | None = None) -> Flow[list[Document]]:
 
 
 def review_trade(
-    trade_id: str | int, grade: Literal["win", "loss", "scratch"], notes: str
+    trade_id: str, grade: Literal["win", "loss", "scratch"], notes: str
 ) -> Flow[Document]:
     return post(path_of("trades", trade_id, "review"), document, {"grade": grade, "notes": notes})
 

@@ -6,6 +6,7 @@ from typing import Literal, Required, TypedDict
 
 Amount = Decimal | int | float | str
 Side = Literal["buy", "sell"]
+LoanAction = Literal["borrow", "repay", "supply", "withdraw"]
 
 
 class Leg(TypedDict):

@@ -103,8 +103,8 @@ def _server(headers_for: Callable[[Context], dict[str, str]]) -> Server[Any]:
                 raise MCPError(types.INVALID_REQUEST, str(error)) from None
             # Hosts ask once. An outage at that moment must not leave the agent without a way to
             # close for the rest of its run, and the server checks the duty on every call.
-            duties = {tool.duty for tool in TOOLS.values() if tool.duty}
-        usable = [tool for tool in TOOLS.values() if tool.duty in (None, *duties)]
+            duties = {duty for tool in TOOLS.values() for duty in tool.duties}
+        usable = [t for t in TOOLS.values() if not t.duties or duties.intersection(t.duties)]
         return types.ListToolsResult(tools=[_described(tool) for tool in usable])
 
     async def call_tool(

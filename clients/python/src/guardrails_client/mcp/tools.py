@@ -20,8 +20,8 @@ class Tool:
     description: str
     required: Document = field(default_factory=dict)
     optional: Document = field(default_factory=dict)
-    # The duty that it takes. None if every key may use it.
-    duty: str | None = None
+    # Those that may use it. Empty if every key may.
+    duties: tuple[str, ...] = ()
     read: Callable[[object], Document] = document
 
     @property
@@ -75,6 +75,8 @@ def _switch(description: str) -> Document:
 def _decision(reply: object) -> Document:
     return Decision.read(reply).document
 
+
+_TRADER, _RISK = ("trader",), ("risk",)
 
 _ACCOUNT = {"account": _text("Needed only when the key has several accounts.")}
 _SYMBOL = {
@@ -160,7 +162,7 @@ _TOOLS = [
         "allowed is always false.",
         _ORDER,
         _ORDER_OPTIONS,
-        "trader",
+        _TRADER,
         lambda reply: calls.read_preview(reply).document,
     ),
     Tool(
@@ -171,23 +173,23 @@ _TOOLS = [
         "for review or its state is unknown, do not send it again: follow it with get_order.",
         _ORDER,
         _ORDER_OPTIONS,
-        "trader",
+        _TRADER,
     ),
     Tool(
         "cancel_order",
         "POST /orders/{id}/cancel",
         "Cancels an order. Check the state in the reply: it may have filled first.",
         _ORDER_ID,
-        duty="trader",
+        duties=_TRADER,
         read=lambda reply: calls.read_cancel(reply).document,
     ),
     Tool(
         "close_position",
         "POST /positions/close",
-        "Closes a whole position at the market, first cancelling its stops and targets.",
+        "Closes a position at the market, first cancelling its stops and targets.",
         _SYMBOL,
-        _ACCOUNT,
-        "trader",
+        {"size": _amount("Leave it out to close all of it."), **_ACCOUNT},
+        _TRADER,
         _decision,
     ),
     Tool(
@@ -196,7 +198,7 @@ _TOOLS = [
         "Moves a resting stop or profit target. The rules may refuse to loosen a stop.",
         _ORDER_ID,
         {"stop_price": _amount("A stop's new price."), "limit_price": _amount("A new target.")},
-        "trader",
+        _TRADER,
         _decision,
     ),
     Tool(
@@ -206,24 +208,32 @@ _TOOLS = [
         "to place_order as plan_id.",
         _SYMBOL | _SIDE | _SIZE | _STOP_LOSS,
         {
-            "entry_price": _amount("The entry."),
+            "entry_price": _amount("The worst price to enter at."),
             **_TAKE_PROFIT,
             **_STRATEGY,
             **_RATIONALE,
             **_ACCOUNT,
         },
-        "trader",
+        _TRADER,
     ),
-    Tool("list_plans", "GET /plans", "Trade plans and their states.", optional=_ACCOUNT),
+    Tool(
+        "list_plans",
+        "GET /plans",
+        "Trade plans and their states.",
+        optional={
+            "state": _choice("proposed", "approved", "vetoed", "used", "expired"),
+            **_ACCOUNT,
+        },
+    ),
     Tool("get_plan", "GET /plans/{id}", "One trade plan and its state.", _PLAN_ID),
     Tool(
         "approve_plan",
         "POST /plans/{id}/approve",
         "Approves another agent's plan. Its order must still pass every rule.",
         _PLAN_ID | _REASON,
-        duty="risk",
+        duties=_RISK,
     ),
-    Tool("veto_plan", "POST /plans/{id}/veto", "Vetoes a plan.", _PLAN_ID | _REASON, duty="risk"),
+    Tool("veto_plan", "POST /plans/{id}/veto", "Vetoes a plan.", _PLAN_ID | _REASON, duties=_RISK),
     Tool(
         "list_trades",
         "GET /trades",
@@ -239,7 +249,7 @@ _TOOLS = [
             "grade": _choice("win", "loss", "scratch"),
             "notes": _text("What happened, and what you would do again or differently."),
         },
-        duty="trader",
+        duties=_TRADER,
     ),
     Tool(
         "add_blackout",
@@ -251,13 +261,14 @@ _TOOLS = [
             **_REASON,
         },
         _ACCOUNT,
-        "risk",
+        ("risk", "feed"),
     ),
     Tool(
         "halt",
         "POST /halt",
         "Stops you from opening positions and cancels your open entries, until a person resumes "
-        "you. You can still close. Use it when something seems badly wrong.",
+        "you. With a risk key it stops the whole account. Closes still work. Use it when "
+        "something seems badly wrong.",
         optional=_REASON,
     ),
     Tool(
