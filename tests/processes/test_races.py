@@ -121,3 +121,23 @@ def test_a_database_that_is_down_allows_nothing(installation):
 
     assert (response.status_code, response.json()["allowed"]) == (503, False)
     assert httpx.get(f"{url}/healthz", trust_env=False, timeout=30).status_code == 503
+
+
+def test_two_accounts_of_a_group_never_pass_its_budget_or_deadlock(installation):
+    group = """
+from decimal import Decimal
+from orders.models import Grant
+from orders.usecases.groups import save_group
+other = Gate(opening_state(now=clock.now(), quotes={"SOL/USD": 100}, policy={"rate": {"duplicate_window": "0s"}}), "other")
+Grant.objects.create(agent=gate.agent, account=other.account)
+accounts = [gate.account, other.account]
+save_group(name="both", accounts=accounts, max_exposure=Decimal(1000), daily_loss=None, by=gate.person)
+"""  # noqa: E501
+    key = seed(installation, {"rate": {"duplicate_window": "0s"}}, more=group)
+    urls = [installation.start_web()[1] for _ in range(2)]
+    calls = [("orders", buy(1, "SOL/USD", 100, account=name)) for name in ("drill", "drill", "other", "other")]
+
+    replies = send_together(urls, key, calls * 10)
+
+    codes = sorted(reply["reason_codes"] for reply in replies)
+    assert codes == [[]] * 10 + [["GROUP_OVER_LIMIT"]] * 30
