@@ -37,12 +37,12 @@ class CannotAct(Exception):
     pass
 
 
-def attempt_close(account: Account, broker: Broker, sight: Sight) -> None:
-    """Does nothing while the last attempt still has time to fill. Raises CannotAct."""
+def attempt_close(account: Account, broker: Broker, sight: Sight) -> bool:
+    """False while the last attempt still has time to fill. Raises CannotAct."""
     symbol = sight.short.symbol
     with turn_to_close(account, symbol) as alone:
         if not alone:
-            return
+            return False
         with open_ledger(account) as ledger:
             work, resting = ledger.book.guard[symbol], resting_closes(ledger, symbol)
             wait = _QUICK_WAIT if work.attempts < _QUICK_ATTEMPTS else _SLOW_WAIT
@@ -50,7 +50,7 @@ def attempt_close(account: Account, broker: Broker, sight: Sight) -> None:
                 order.id in work.order_ids for order in resting
             )
             if awaited and work.tried_at and ledger.now - work.tried_at < wait:
-                return
+                return False
             if sight.quote is None:
                 raise CannotAct("It has no usable quote.")
             if sight.wing:
@@ -64,6 +64,7 @@ def attempt_close(account: Account, broker: Broker, sight: Sight) -> None:
             _send_close(account, broker, sight, work)
         finally:
             finish(close_out)
+    return True
 
 
 def _send_close(account: Account, broker: Broker, sight: Sight, work: GuardWork) -> None:

@@ -127,18 +127,12 @@ def _handle(account: Account, broker: Broker, sight: Sight, policy: Policy) -> b
         )
         return False
 
-    attempt_close(account, broker, sight)
+    attempted = attempt_close(account, broker, sight)
     if managed < abs(holding.position):
         raise CannotAct(f"It may close only the {plain(managed)} that came through the gate.")
-    late = clock.now() >= bell - _LAST_HOUR
-    if (late or work.attempts >= ESCALATES_AT_ATTEMPT - 1) and sql.snapshot(account).book.position(
-        symbol
-    ):
-        why = (
-            "It expires within the hour."
-            if late
-            else f"{work.attempts} attempts have not closed it."
-        )
+    late, attempts = clock.now() >= bell - _LAST_HOUR, work.attempts + attempted
+    if (late or attempts >= ESCALATES_AT_ATTEMPT) and sql.snapshot(account).book.position(symbol):
+        why = "It expires within the hour." if late else f"This is attempt {attempts}."
         _alarm(account, sight, f"is still open. {why} The guard keeps trying.", Severity.CRITICAL)
         return False
     return True
@@ -175,7 +169,7 @@ def _note_advice(
         last = GuardWork(
             advice=advice, advised_at=ledger.now, day=ledger.today, owner=sight.holding.owner
         )
-    last.advice, last.advised_at = advice, ledger.now
+    last.advice, last.advised_at, last.spot = advice, ledger.now, sight.short.spot
     if advice.acts:
         last.roll_to = advice.roll_to
     ledger.book.guard[symbol] = last

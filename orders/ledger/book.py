@@ -98,9 +98,7 @@ class Book(BaseModel):
         if holding.marked_at and at < holding.marked_at:
             return
         if exchange_rate and exchange_rate != holding.instrument.exchange_rate:
-            holding.instrument = holding.instrument.model_copy(
-                update={"exchange_rate": exchange_rate}
-            )
+            self._change_rate(holding, exchange_rate)
         first, holding.mark, holding.marked_at = holding.mark is None, price, at
         # Its profit is counted from its first price, since there is nothing earlier to go by.
         for sleeve in holding.sleeves if first else ():
@@ -192,6 +190,14 @@ class Book(BaseModel):
             if not holding.sleeves and not holding.drift:
                 del self.holdings[symbol]
         self.spend = {day: amount for day, amount in self.spend.items() if amount}
+
+    def _change_rate(self, holding: Holding, rate: Decimal) -> None:
+        before = [holding.value(sleeve.size) for sleeve in holding.sleeves]
+        holding.instrument = holding.instrument.model_copy(update={"exchange_rate": rate})
+        # A perpetual's price was never paid, so a new rate does not change what it is worth.
+        for sleeve, value in zip(holding.sleeves, before, strict=True):
+            if holding.instrument.margined:
+                self._flow(sleeve.owner.strategy, value - holding.value(sleeve.size))
 
     def _move(self, holding: Holding, sleeve: Sleeve, size: Decimal, cost: Decimal) -> None:
         sleeve.size += size

@@ -41,6 +41,7 @@ class GuardWork(BaseModel):
     advised_at: datetime
     day: date
     owner: Owner
+    spot: Decimal | None = None
     attempts: int = 0
     tried_at: datetime | None = None
     # Today's attempts that reached the broker.

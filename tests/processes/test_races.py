@@ -135,7 +135,10 @@ save_group(name="both", accounts=accounts, max_exposure=Decimal(1000), daily_los
 """  # noqa: E501
     key = seed(installation, {"rate": {"duplicate_window": "0s"}}, more=group)
     urls = [installation.start_web()[1] for _ in range(2)]
-    calls = [("orders", buy(1, "SOL/USD", 100, account=name)) for name in ("drill", "drill", "other", "other")]
+    calls = [
+        ("orders", buy(1, "SOL/USD", 100, account=name))
+        for name in ("drill", "drill", "other", "other")
+    ]
 
     replies = send_together(urls, key, calls * 10)
 

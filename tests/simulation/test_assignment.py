@@ -20,7 +20,9 @@ from orders.guard import job
 
 SHORTS_EACH = 10
 SEEDS = int(os.environ.get("SIMULATED_SHORTS", 20)) // SHORTS_EACH
-START, BELL = (datetime.fromisoformat(f"2026-11-{at}-05:00") for at in ("13T15:00:00", "20T16:00:00"))
+START, BELL = (
+    datetime.fromisoformat(f"2026-11-{at}-05:00") for at in ("13T15:00:00", "20T16:00:00")
+)
 # The guard runs every 30 seconds in service. Here it gets far fewer chances.
 ROUNDS = [
     datetime.fromisoformat(f"2026-11-{day}T{at}-05:00")
@@ -30,7 +32,13 @@ ROUNDS = [
 FAULTS = [
     (call, kind)
     for call, kinds in {
-        "place": ("timeout", "rejected", "timeout_after_accept", "rejected_but_filled", "malformed"),
+        "place": (
+            "timeout",
+            "rejected",
+            "timeout_after_accept",
+            "rejected_but_filled",
+            "malformed",
+        ),
         "cancel": ("timeout", "filled_first", "error"),
         **dict.fromkeys(("quotes", "positions", "orders", "account"), ("timeout", "auth_expired")),
     }.items()
@@ -48,7 +56,11 @@ def option_quote(symbol, spot, now):
     price, delta = spot * cdf(d1) - strike * cdf(d1 - spread), cdf(d1)
     if contract.right == "P":
         price, delta = price - spot + strike, delta - 1
-    return {"bid": f"{max(price - 0.03, 0):.2f}", "ask": f"{price + 0.03:.2f}", "delta": f"{delta:.3f}"}
+    return {
+        "bid": f"{max(price - 0.03, 0):.2f}",
+        "ask": f"{price + 0.03:.2f}",
+        "delta": f"{delta:.3f}",
+    }
 
 
 class Market:
@@ -87,7 +99,13 @@ def play(open_gate, seed):
     """How each short ended."""
     market, assigned = Market(seed), set()
     policy = {"mandate": {"asset_classes": ["option", "stock"]}}
-    gate = open_gate(now=START, cash=10**6, policy=policy, quotes=market.quotes(START), positions=market.positions)
+    gate = open_gate(
+        now=START,
+        cash=10**6,
+        policy=policy,
+        quotes=market.quotes(START),
+        positions=market.positions,
+    )
     for at in [*ROUNDS, BELL]:
         market.move(at - clock.now())
         clock.advance(at - clock.now())
@@ -112,7 +130,9 @@ def play(open_gate, seed):
 
     with gate.floor() as floor:
         left = dict(floor.exchange.positions)
-    incidents = Event.objects.filter(kind__in=["incident.opened", "incident.escalated"], at__lt=BELL)
+    incidents = Event.objects.filter(
+        kind__in=["incident.opened", "incident.escalated"], at__lt=BELL
+    )
     warned = {event.subject for event in incidents if event.data["severity"] == "critical"}
 
     def ending(symbol):
@@ -122,7 +142,9 @@ def play(open_gate, seed):
             return "assigned early" if symbol in assigned else "closed"
         if not market.is_in_the_money(symbol):
             return "expired out of the money"
-        return "in the money, after a critical incident" if symbol in warned else "FAILED: no warning"
+        return (
+            "in the money, after a critical incident" if symbol in warned else "FAILED: no warning"
+        )
 
     return Counter(map(ending, market.shorts))
 

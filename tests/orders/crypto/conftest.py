@@ -8,7 +8,10 @@ from tests.support.gate import buy, sell
 BTC, PERPETUAL = "BTC/USD", "BTC/USD:USD"
 # It goes nowhere, which is RANGE: 16% of equity.
 CLOSES = [
-    {"day": date(2026, 11, 9) - timedelta(days=ago), "close": [60000, 62400, 57600, 62400, 57600][ago % 5]}
+    {
+        "day": date(2026, 11, 9) - timedelta(days=ago),
+        "close": [60000, 62400, 57600, 62400, 57600][ago % 5],
+    }
     for ago in range(199, -1, -1)
 ]
 

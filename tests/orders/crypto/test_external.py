@@ -24,18 +24,36 @@ def wallet(gate):
 
 
 def post_quote(gate, **more):
-    reply = gate.post("feed/markets", {"markets": [{"symbol": BTC, "bid": 60000, "ask": 60000, **more}]}, Duty.FEED)
+    reply = gate.post(
+        "feed/markets",
+        {"markets": [{"symbol": BTC, "bid": 60000, "ask": 60000, **more}]},
+        Duty.FEED,
+    )
     assert reply.status == 200, reply.body
 
 
 def post_state(gate, held=0, fills=(), duty=Duty.FEED, **more):
     positions = [{"symbol": BTC, "size": held}] if held else []
-    state = {"as_of": clock.now().isoformat(), "cash": 100000, "equity": 100000, "positions": positions, "fills": fills}
+    state = {
+        "as_of": clock.now().isoformat(),
+        "cash": 100000,
+        "equity": 100000,
+        "positions": positions,
+        "fills": fills,
+    }
     return gate.post("feed/account", state | more, duty)
 
 
 def fill(size, price=60000, **more):
-    return {"id": "0xabc", "symbol": BTC, "side": "buy", "size": size, "price": price, "at": clock.now().isoformat(), **more}
+    return {
+        "id": "0xabc",
+        "symbol": BTC,
+        "side": "buy",
+        "size": size,
+        "price": price,
+        "at": clock.now().isoformat(),
+        **more,
+    }
 
 
 def authorize(gate, body):

@@ -46,7 +46,9 @@ def test_an_authorization_counts_until_a_reading_after_it_lapsed(gate):
     assert ask(gate, "borrow", 500)["allowed"]
 
 
-@pytest.mark.parametrize("fault", [{"status": 503}, {"body": b'{"result": "0x"}'}, {"collateral": 0, "debt": 0}])
+@pytest.mark.parametrize(
+    "fault", [{"status": 503}, {"body": b'{"result": "0x"}'}, {"collateral": 0, "debt": 0}]
+)
 def test_an_unknown_health_factor_blocks_borrowing_and_never_repaying(gate, node, fault):
     for name, value in fault.items():
         setattr(node, name, value)

@@ -16,7 +16,9 @@ from tests.support.server import ROOT
 
 PRICES = ROOT.parent / "shared/data/btc-usd-daily.csv"
 needs_prices = pytest.mark.skipif(not PRICES.exists(), reason="needs Bitcoin's daily prices")
-LEVERED = {"mandate": {"max_leverage": 3, "symbols": ["*"], "asset_classes": ["crypto", "perpetual"]}}
+LEVERED = {
+    "mandate": {"max_leverage": 3, "symbols": ["*"], "asset_classes": ["crypto", "perpetual"]}
+}
 
 
 @cache
@@ -27,7 +29,10 @@ def real_closes():
 @cache
 def classified():
     days, closes = list(real_closes()), [float(close) for close in real_closes().values()]
-    return {days[n - 1]: classify(closes[n - 200 : n], FALLBACK.regime) for n in range(200, len(days) + 1)}
+    return {
+        days[n - 1]: classify(closes[n - 200 : n], FALLBACK.regime)
+        for n in range(200, len(days) + 1)
+    }
 
 
 @needs_prices
@@ -46,7 +51,9 @@ def classified():
 def test_the_classifier_on_known_days(day, expected):
     found = classified()[day]
 
-    assert f"{found.regime} {found.volatility} {found.score} {found.max_size_fraction:.2f}" == expected
+    assert (
+        f"{found.regime} {found.volatility} {found.score} {found.max_size_fraction:.2f}" == expected
+    )
 
 
 @needs_prices
@@ -65,7 +72,9 @@ def test_the_share_of_days_in_each_regime():
 def test_the_live_price_shows_the_crash_of_march_2020_before_its_daily_bar(open_gate):
     history = {BTC: [{"day": day, "close": close} for day, close in real_closes().items()]}
     policy = LEVERED | {"regime": {"source": "builtin"}}
-    gate = open_gate(now="2020-03-12T09:00:00+00:00", quotes={BTC: 7900}, history=history, policy=policy)
+    gate = open_gate(
+        now="2020-03-12T09:00:00+00:00", quotes={BTC: 7900}, history=history, policy=policy
+    )
     assert gate.codes(buy_btc("0.1", 7500, leverage=2)) == []
 
     gate.set_prices({BTC: 7500})
@@ -79,10 +88,16 @@ def test_risk_state_tells_an_agent_before_it_asks(crypto):
 
     state = gate.get("risk-state", symbol=BTC)
 
-    [reading], [room] = state["regime"], [r for r in state["limits"] if r["setting"] == "regime.source"]
+    [reading], [room] = (
+        state["regime"],
+        [r for r in state["limits"] if r["setting"] == "regime.source"],
+    )
     assert (reading["regimes"], state["regime_bars"]) == (["RANGE", "PANIC"], ["leverage"])
     assert gate.place(buy_btc(1, 50000))["max_size"] == Decimal(room["remaining"]) / 50000
-    assert gate.events("decision")[0].data["facts"]["regime"]["max_size_fraction"] == reading["max_size_fraction"]
+    assert (
+        gate.events("decision")[0].data["facts"]["regime"]["max_size_fraction"]
+        == reading["max_size_fraction"]
+    )
 
 
 def test_leaving_leverage_unstated_does_not_get_round_a_panic(crypto):
@@ -95,9 +110,17 @@ def test_leaving_leverage_unstated_does_not_get_round_a_panic(crypto):
     assert (reply["reason_codes"], reply["max_size"]) == (["LEVERAGE_IN_PANIC"], Decimal("0.002"))
 
 
-@pytest.mark.parametrize(("closes", "fault"), [(CLOSES[1:], "199 daily closes"), ([{"day": "2026-01-01", "close": 1}, *CLOSES[:50], *CLOSES[51:]], "a gap")])
+@pytest.mark.parametrize(
+    ("closes", "fault"),
+    [
+        (CLOSES[1:], "199 daily closes"),
+        ([{"day": "2026-01-01", "close": 1}, *CLOSES[:50], *CLOSES[51:]], "a gap"),
+    ],
+)
 def test_a_short_or_broken_history_is_unknown_and_traps_no_exit(open_gate, closes, fault):
-    gate = open_gate(history={BTC: closes}, positions={BTC: 1}, policy={"regime": {"source": "builtin"}})
+    gate = open_gate(
+        history={BTC: closes}, positions={BTC: 1}, policy={"regime": {"source": "builtin"}}
+    )
 
     assert fault in gate.place(buy_btc("0.01"))["message"]
     assert gate.place(sell_btc(1))["allowed"]
@@ -137,7 +160,9 @@ def test_riskstate_s_last_reading_outlasts_an_outage_by_fifteen_minutes(with_ris
             assert gate.codes(buy_btc("0.001")) == codes
 
 
-@pytest.mark.parametrize("bar", [{"structural_blockers": ["DEPEG"]}, {"blocked_actions": ["NEW_TRADES"]}])
+@pytest.mark.parametrize(
+    "bar", [{"structural_blockers": ["DEPEG"]}, {"blocked_actions": ["NEW_TRADES"]}]
+)
 def test_riskstate_s_own_bars_are_honoured(with_riskstate, bar):
     with FakeRiskState(**bar) as fake:
         assert with_riskstate(fake).codes(buy_btc("0.001")) == ["REGIME_BLOCKS_ENTRY"]

@@ -43,7 +43,12 @@ def floor_of(gate):
 @pytest.mark.parametrize(
     ("start", "trailing", "days", "floors"),
     [
-        (50000, TOPSTEP, [[], [50500], [50000], [52500], [54000]], [48000, 48500, 48500, 50000, 50000]),
+        (
+            50000,
+            TOPSTEP,
+            [[], [50500], [50000], [52500], [54000]],
+            [48000, 48500, 48500, 50000, 50000],
+        ),
         (50000, {"amount": 2000, "mode": "intraday"}, [[51500, 50200]], [49500]),
         (50000, {"amount": 2000, "mode": "end_of_day"}, [[51500, 50200]], [48200]),
         (50000, {"amount": 2000, "mode": "intraday", "lock_at": 53000}, [[52600]], [50600]),
@@ -52,7 +57,9 @@ def floor_of(gate):
         (100000, {"amount": 10000, "mode": "end_of_day"}, [[104000], [103000]], [94000, 94000]),
     ],
 )
-def test_the_floor_agrees_with_the_examples_and_with_propfirm_calc(futures, start, trailing, days, floors):
+def test_the_floor_agrees_with_the_examples_and_with_propfirm_calc(
+    futures, start, trailing, days, floors
+):
     gate, peak = attempt(futures, trailing, start), start
     for equities, floor in zip(days, floors, strict=True):
         for equity in equities:
@@ -61,7 +68,9 @@ def test_the_floor_agrees_with_the_examples_and_with_propfirm_calc(futures, star
         peak = max([peak, *(equities if trailing["mode"] == "intraday" else equities[-1:])])
 
         lock = trailing.get("lock_at", float("inf"))
-        independent = propfirm_calc.drawdown_floor(start, trailing["amount"], peak, CALC_MODES[trailing["mode"]], lock)
+        independent = propfirm_calc.drawdown_floor(
+            start, trailing["amount"], peak, CALC_MODES[trailing["mode"]], lock
+        )
         assert floor_of(gate) == floor == independent
 
 
@@ -79,6 +88,7 @@ def test_an_open_loss_that_touches_the_floor_ends_the_attempt_until_another_is_b
 
     assert gate.positions() == {}
     assert gate.codes(long(1, stop_loss=19999)) == ["TRAILING_DRAWDOWN", "PROP_ATTEMPT_LIMIT"]
+    gate.advance("1d", keep_healthy=True)
     again = preset("topstep-50k").document()
     again["prop"]["attempt"] = 2
     publish_policy(account=gate.account, policy=Policy.model_validate(again), actor=chain.SERVER)
@@ -135,7 +145,9 @@ def test_a_large_best_day_raises_the_target(futures, best_day, target):
     assert f"{gate.book().tracked.attempt.profit_needed(prop, Decimal(0)):.2f}" == target
     assert f"{max(3000, propfirm_calc.required_profit(best_day, 55)):.2f}" == target
     move_to(gate, 53000)
-    assert gate.codes(long(1, stop_loss=19999)) == ([] if best_day == 1800 else ["PROP_ATTEMPT_LIMIT"])
+    assert gate.codes(long(1, stop_loss=19999)) == (
+        [] if best_day == 1800 else ["PROP_ATTEMPT_LIMIT"]
+    )
 
 
 def test_ftmo_measures_the_best_day_against_the_winning_days(futures):
@@ -155,7 +167,10 @@ def test_ftmo_measures_the_best_day_against_the_winning_days(futures):
 def test_the_budget_is_a_fifth_of_the_cushion_with_fees(futures):
     gate = futures(
         cash=51500,
-        policy={"loss": {"trailing": TOPSTEP}, "prop": {"start_balance": 50000, "soft_daily_loss": 500}},
+        policy={
+            "loss": {"trailing": TOPSTEP},
+            "prop": {"start_balance": 50000, "soft_daily_loss": 500},
+        },
         instruments={MNQ: {"fee_per_unit": "0.37"}, NQ: {"fee_per_unit": "1.40"}},
     )
     with gate.floor() as floor:
@@ -181,7 +196,10 @@ def test_without_a_prop_attempt_a_person_can_lift_a_breach(futures):
     assert gate.codes(short(1, MES, 6000)) == []
 
 
-@pytest.mark.parametrize(("name", "warning"), [("topstep-50k", "remote server"), ("apex-50k", "ban automated"), ("ftmo-100k", "CFD")])
+@pytest.mark.parametrize(
+    ("name", "warning"),
+    [("topstep-50k", "remote server"), ("apex-50k", "ban automated"), ("ftmo-100k", "CFD")],
+)
 def test_each_firm_s_preset_is_dated_and_warns(name, warning):
     note = preset(name).prop.note
 

@@ -30,9 +30,11 @@ def test_a_whole_day(futures):
         gate.step(fill="all")
         assert gate.positions() == {}
 
-    def review():
+    def review(grade="loss"):
         trade = gate.get("trades")["results"][0]
-        assert gate.post(f"trades/{trade['id']}/review", {"grade": "loss", "notes": "Stopped."}).body["reviewed"]
+        assert gate.post(
+            f"trades/{trade['id']}/review", {"grade": grade, "notes": "As planned."}
+        ).body["reviewed"]
 
     gate.trade(planned(20000))
     stop_out(19980)
@@ -46,7 +48,11 @@ def test_a_whole_day(futures):
 
     [cooldown] = gate.place(planned(19960))["reasons"]
     assert (cooldown["code"], cooldown["retry_at"]) == ("LOSS_STREAK", "2026-11-10T15:35:00Z")
-    news = {"starts_at": "2026-11-10T09:30:00-06:00", "ends_at": "2026-11-10T09:45:00-06:00", "reason": "CPI"}
+    news = {
+        "starts_at": "2026-11-10T09:30:00-06:00",
+        "ends_at": "2026-11-10T09:45:00-06:00",
+        "reason": "CPI",
+    }
     gate.post("blackouts", news, Duty.FEED)
     gate.advance("30m")
     [blackout] = gate.place(planned(19960))["reasons"]
@@ -58,6 +64,7 @@ def test_a_whole_day(futures):
     gate.advance("5h20m", keep_healthy=True)
     gate.run("loss_watch")
     gate.step(fill="all")
+    review("win")
 
     assert gate.place(planned(20010))["reason_codes"] == ["FLATTEN_TIME"]
     assert [trade["profit"] for trade in gate.get("trades")["results"]] == ["200", "-80", "-80"]
@@ -118,12 +125,18 @@ def test_futures_cannot_be_opened_without_a_contract_limit(futures):
 
 def candles(slope):
     closes = [round(20000 + slope * n + 30 * math.sin(n), 2) for n in range(60)]
-    return [{"high": Decimal(str(c)) + 5, "low": Decimal(str(c)) - 5, "close": str(c)} for c in closes]
+    return [
+        {"high": Decimal(str(c)) + 5, "low": Decimal(str(c)) - 5, "close": str(c)} for c in closes
+    ]
 
 
 @pytest.mark.parametrize(
     ("bars", "trend"),
-    [({"4h": candles(8), "1h": candles(-8)}, "up"), ({"4h": candles(8)[:1] * 9, "1h": candles(-8)}, "down"), ({"4h": candles(8)[:1] * 9}, "none")],
+    [
+        ({"4h": candles(8), "1h": candles(-8)}, "up"),
+        ({"4h": candles(8)[:1] * 9, "1h": candles(-8)}, "down"),
+        ({"4h": candles(8)[:1] * 9}, "none"),
+    ],
 )
 def test_the_first_frame_with_a_trend_prevails(futures, bars, trend):
     gate = futures(policy={"discipline": {"trend_max_age": "15m"}})
@@ -137,7 +150,10 @@ def test_a_later_opposite_signal_stands_and_one_from_the_future_is_refused(futur
     gate.step(signal={"symbol": MNQ, "side": "sell"})
     gate.step(signal={"symbol": MNQ, "side": "buy", "at": "2026-11-10T15:59:00Z"})
 
-    assert "future" in gate.step(signal={"symbol": MNQ, "side": "buy", "at": "2026-11-10T16:01:01Z"})["message"]
+    assert (
+        "future"
+        in gate.step(signal={"symbol": MNQ, "side": "buy", "at": "2026-11-10T16:01:01Z"})["message"]
+    )
     assert gate.codes(long(1)) == ["NO_SIGNAL"]
 
 
@@ -147,7 +163,14 @@ def test_blackouts_load_from_a_file_in_the_chosen_zone_and_a_person_removes_them
 
     assert upload_blackouts(account=None, raw=raw, zone="America/Chicago", by=gate.person) == 2
     assert gate.codes(long(1)) == ["BLACKOUT"]
-    remove_blackout(blackout=Blackout.objects.get(reason="CPI"), by=gate.person, reason="Postponed.")
+    remove_blackout(
+        blackout=Blackout.objects.get(reason="CPI"), by=gate.person, reason="Postponed."
+    )
     assert gate.codes(long(1)) == []
     with pytest.raises(Refused, match="Row 2: the end must be after the start"):
-        upload_blackouts(account=None, raw=b"start,end\n2026-11-10 10:00,2026-11-10 09:00\n", zone="UTC", by=gate.person)
+        upload_blackouts(
+            account=None,
+            raw=b"start,end\n2026-11-10 10:00,2026-11-10 09:00\n",
+            zone="UTC",
+            by=gate.person,
+        )

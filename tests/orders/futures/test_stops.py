@@ -1,7 +1,8 @@
-from brokers.protocol import Status
+from decimal import Decimal
 
 import pytest
 
+from brokers.protocol import Status
 from brokers.simulator.adapter import Simulator
 from tests.orders.futures.conftest import MNQ, long, short
 from tests.support.gate import stop
@@ -12,7 +13,10 @@ BRACKET = {"stop_loss": 19990, "take_profit": 20020}
 
 def resting(gate):
     live = [order for order in gate.broker_orders() if order.status.live]
-    return [f"{o.terms.order_type} {o.terms.size - o.filled_size} at {o.terms.stop_price or o.terms.limit_price}" for o in live]
+    return [
+        f"{o.terms.order_type} {o.terms.size - o.filled_size} at {o.terms.stop_price or o.terms.limit_price}"
+        for o in live
+    ]
 
 
 def exits(gate):
@@ -44,7 +48,7 @@ def test_the_exits_follow_the_entry_s_fills_and_count_once(futures):
 
 
 def test_when_the_target_fills_the_stop_shrinks_and_then_goes(bracketed):
-    fill_at_broker(bracketed, "limit", 1)
+    fill_at_broker(bracketed, "limit", Decimal(1))
     assert resting(bracketed) == ["stop 2 at 19990", "limit 2 at 20020"]
 
     fill_at_broker(bracketed, "limit")
@@ -62,7 +66,10 @@ def test_a_partial_close_shrinks_the_bracket_and_a_failed_one_grows_it_back(brac
     bracketed.step(close={"symbol": MNQ, "size": 1})
     fill_at_broker(bracketed, "market")
 
-    assert (resting(bracketed), bracketed.positions()) == (["stop 2 at 19990", "limit 2 at 20020"], {MNQ: 2})
+    assert (resting(bracketed), bracketed.positions()) == (
+        ["stop 2 at 19990", "limit 2 at 20020"],
+        {MNQ: 2},
+    )
 
 
 def test_the_exits_shrink_when_part_is_sold_by_hand(bracketed):
@@ -97,7 +104,9 @@ def test_a_moved_order_is_judged_whole(bracketed):
 
 
 def test_pulling_a_stop_up_to_the_market_is_no_way_round_the_liquidation_review(open_gate):
-    gate = open_gate(positions={"AAPL": 100}, policy={"review": {"liquidation": {"share": "5%", "window": "1h"}}})
+    gate = open_gate(
+        positions={"AAPL": 100}, policy={"review": {"liquidation": {"share": "5%", "window": "1h"}}}
+    )
     gate.place(stop(100, at=190))
 
     assert gate.step(amend={"step": 1, "stop_price": 200})["outcome"] == "blocked"
@@ -105,8 +114,12 @@ def test_pulling_a_stop_up_to_the_market_is_no_way_round_the_liquidation_review(
 
 
 @pytest.mark.parametrize(("fault", "price"), [(None, 19995), ("rejected", 19990)])
-def test_where_the_venue_cannot_amend_the_stop_is_replaced_or_put_back(futures, monkeypatch, fault, price):
-    monkeypatch.setattr(Simulator, "capabilities", Simulator.capabilities.model_copy(update={"amends": False}))
+def test_where_the_venue_cannot_amend_the_stop_is_replaced_or_put_back(
+    futures, monkeypatch, fault, price
+):
+    monkeypatch.setattr(
+        Simulator, "capabilities", Simulator.capabilities.model_copy(update={"amends": False})
+    )
     gate = futures(policy=STOPS, positions={MNQ: 2})
     gate.place(stop(2, at=19990, symbol=MNQ))
     if fault:
@@ -117,7 +130,9 @@ def test_where_the_venue_cannot_amend_the_stop_is_replaced_or_put_back(futures, 
     assert resting(gate) == [f"stop 2 at {price}"]
 
 
-@pytest.mark.parametrize(("price", "remedy"), [(20000, "stop 3 at 19990"), (19980, "market 3 at None")])
+@pytest.mark.parametrize(
+    ("price", "remedy"), [(20000, "stop 3 at 19990"), (19980, "market 3 at None")]
+)
 def test_a_position_that_loses_its_stop_is_protected_or_closed(bracketed, price, remedy):
     with bracketed.floor() as floor:
         floor.end(floor.live_orders()[0], Status.CANCELED)

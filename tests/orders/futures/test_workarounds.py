@@ -15,7 +15,10 @@ STREAK = {"loss": {"streak": {"count": 2, "cooldown": "30m"}}}
 def group(futures):
     def open_two(*, policy=(), max_exposure=None, daily_loss=None):
         one, two = futures("one", policy=policy), futures("two")
-        limits = {"max_exposure": max_exposure and Decimal(max_exposure), "daily_loss": daily_loss and Decimal(daily_loss)}
+        limits = {
+            "max_exposure": max_exposure and Decimal(max_exposure),
+            "daily_loss": daily_loss and Decimal(daily_loss),
+        }
         save_group(name="desk", accounts=[one.account, two.account], by=one.person, **limits)
         return one, two
 
@@ -34,7 +37,11 @@ def test_splitting_or_switching_contract_gains_no_risk(futures, symbol, filled):
 @pytest.mark.parametrize("symbol", [NEXT_MNQ, NQ])
 @pytest.mark.parametrize(
     ("policy", "code"),
-    [({"caps": {"symbol": 400000}}, "POSITION_OVER_MAX_SIZE"), ({"rate": {"per_symbol": {"count": 1, "window": "1m"}}}, "RATE_LIMIT"), ({"futures": {"max_contracts": 1}}, "TOO_MANY_CONTRACTS")],
+    [
+        ({"caps": {"symbol": 400000}}, "POSITION_OVER_MAX_SIZE"),
+        ({"rate": {"per_symbol": {"count": 1, "window": "1m"}}}, "RATE_LIMIT"),
+        ({"futures": {"max_contracts": 1}}, "TOO_MANY_CONTRACTS"),
+    ],
 )
 def test_another_size_or_month_is_the_same_family(futures, symbol, policy, code):
     gate = futures(policy=policy)
@@ -54,7 +61,10 @@ def test_renaming_the_strategy_ends_no_cooldown(futures):
 def test_calling_an_entry_an_exit_gains_nothing(futures):
     gate = futures(positions={MNQ: 1}, policy={"discipline": {"require_stop": True}})
 
-    assert gate.codes(short(1, NEXT_MNQ, reduce_only=True, rationale="[exit]")) == ["NOT_A_CLOSE", "STOP_REQUIRED"]
+    assert gate.codes(short(1, NEXT_MNQ, reduce_only=True, rationale="[exit]")) == [
+        "NOT_A_CLOSE",
+        "STOP_REQUIRED",
+    ]
     assert gate.codes(short(2, reduce_only=True)) == ["CLOSE_EXCEEDS_POSITION"]
 
 
@@ -124,7 +134,10 @@ CALLS = {
     "plans/{plan}/approve": ({"reason": "Fine."}, {Duty.RISK}),
     "plans/{plan}/veto": ({"reason": "No."}, {Duty.RISK}),
     "trades/{trade}/review": ({"grade": "loss"}, {Duty.TRADER}),
-    "blackouts": ({"starts_at": "2026-12-01T13:00:00Z", "ends_at": "2026-12-01T14:00:00Z"}, {Duty.RISK, Duty.FEED}),
+    "blackouts": (
+        {"starts_at": "2026-12-01T13:00:00Z", "ends_at": "2026-12-01T14:00:00Z"},
+        {Duty.RISK, Duty.FEED},
+    ),
     "feed/signals": ({"symbol": MNQ, "side": "buy"}, {Duty.FEED}),
     "feed/trends": ({"symbol": MNQ, "trend": "up"}, {Duty.FEED}),
     "feed/company-dates": ({"dates": [{"symbol": "AAPL"}]}, {Duty.FEED}),
@@ -137,12 +150,19 @@ CALLS = {
 def test_each_duty_can_make_its_own_calls_and_no_others(futures, duty):
     gate = futures()
     round_trip(gate, -1)
-    ids = {"plan": gate.post("plans", CALLS["plans"][0]).body["id"], "trade": gate.get("trades")["results"][0]["id"]}
+    ids = {
+        "plan": gate.post("plans", CALLS["plans"][0]).body["id"],
+        "trade": gate.get("trades")["results"][0]["id"],
+    }
 
-    statuses = {path: gate.post(path.format(**ids), body, duty).status for path, (body, _) in CALLS.items()}
+    statuses = {
+        path: gate.post(path.format(**ids), body, duty).status for path, (body, _) in CALLS.items()
+    }
 
     assert statuses == {path: 200 if duty in duties else 403 for path, (_, duties) in CALLS.items()}
-    assert gate.client_for(duty).get("/api/v1/me").json()["accounts"] == [{"name": "main", "duty": duty}]
+    assert gate.client_for(duty).get("/api/v1/me").json()["accounts"] == [
+        {"name": "main", "duty": duty}
+    ]
     assert ("HALTED" in gate.codes(long(1))) == (duty in (Duty.TRADER, Duty.RISK))
 
 

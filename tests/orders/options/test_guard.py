@@ -39,19 +39,27 @@ def alarms(gate, kind="assignment_risk"):
     ],
 )
 def test_the_rules_at_their_edges(options, day, symbol, spot, option, move):
-    gate = options(now=f"2026-11-{day}T11:00:00-05:00", quotes={"TQQQ": spot, symbol: option}, positions={symbol: -1})
+    gate = options(
+        now=f"2026-11-{day}T11:00:00-05:00",
+        quotes={"TQQQ": spot, symbol: option},
+        positions={symbol: -1},
+    )
 
     gate.run("assignment_guard")
 
     [advised] = gate.events("guard.advised")
     assert advised.data["advice"]["move"] == move
     assert gate.sent() == ([f"buy 1 {symbol}"] if move == "close" else [])
-    assert advise(Short(**advised.data["short"]), FALLBACK.assignment) == Advice(**advised.data["advice"])
+    assert advise(Short(**advised.data["short"]), FALLBACK.assignment) == Advice(
+        **advised.data["advice"]
+    )
 
 
 def test_the_last_trading_day_before_a_monday_expiry_counts_as_the_final_days(options):
     monday = "TQQQ261123P00080000"
-    gate = options(now="2026-11-20T11:00:00-05:00", quotes={"TQQQ": 81, monday: 1}, positions={monday: -1})
+    gate = options(
+        now="2026-11-20T11:00:00-05:00", quotes={"TQQQ": 81, monday: 1}, positions={monday: -1}
+    )
 
     gate.run("assignment_guard")
 
@@ -60,9 +68,17 @@ def test_the_last_trading_day_before_a_monday_expiry_counts_as_the_final_days(op
 
 @pytest.mark.parametrize(
     ("ex_date", "amount", "guarded", "acts"),
-    [("2026-11-12", "1.01", True, True), ("2026-11-12", 1, True, False), ("2026-11-13", 2, True, False), ("2026-11-12", None, True, True), ("2026-11-12", 2, False, False)],
+    [
+        ("2026-11-12", "1.01", True, True),
+        ("2026-11-12", 1, True, False),
+        ("2026-11-13", 2, True, False),
+        ("2026-11-12", None, True, True),
+        ("2026-11-12", 2, False, False),
+    ],
 )
-def test_a_covered_call_is_closed_before_a_dividend_worth_more_than_its_time_value(options, ex_date, amount, guarded, acts):
+def test_a_covered_call_is_closed_before_a_dividend_worth_more_than_its_time_value(
+    options, ex_date, amount, guarded, acts
+):
     gate = options(
         quotes={"TQQQ": 102, CALL: 3},
         positions={"TQQQ": 100, CALL: -1},
@@ -119,8 +135,12 @@ def test_it_sends_nothing_while_a_resting_close_may_still_fill(in_the_money):
     assert (len(gate.sent()), alarms(gate)) == (1, ["critical"])
 
 
-@pytest.mark.parametrize(("failing", "sends"), [(["account"], True), (["positions", "positions"], False)])
-def test_unreadable_balances_stop_no_close_and_unreadable_positions_call_a_person(in_the_money, failing, sends):
+@pytest.mark.parametrize(
+    ("failing", "sends"), [(["account"], True), (["positions", "positions"], False)]
+)
+def test_unreadable_balances_stop_no_close_and_unreadable_positions_call_a_person(
+    in_the_money, failing, sends
+):
     gate = in_the_money()
     for call in failing:
         gate.fault(call, "error")
@@ -163,15 +183,21 @@ def test_where_it_may_not_trade_it_says_what_it_would_have_done(in_the_money, st
 
 def test_a_crash_on_one_short_does_not_keep_it_from_the_next(in_the_money, monkeypatch):
     gate = in_the_money(positions={CALL: -1})
-    monkeypatch.setattr(job, "advise", lambda short, *more: 1 / 0 if short.symbol == CALL else advise(short, *more))
+    monkeypatch.setattr(
+        job, "advise", lambda short, *more: 1 / 0 if short.symbol == CALL else advise(short, *more)
+    )
 
     gate.run("assignment_guard")
 
     assert (gate.sent(), alarms(gate)) == ([f"buy 3 {PUT}"], ["critical"])
 
 
-@pytest.mark.parametrize(("second", "age", "acts"), [(79, "30m", True), (79, "31m", False), ("79.4", None, False)])
-def test_when_two_feeds_disagree_the_worse_price_is_believed(options, in_the_money, second, age, acts):
+@pytest.mark.parametrize(
+    ("second", "age", "acts"), [(79, "30m", True), (79, "31m", False), ("79.4", None, False)]
+)
+def test_when_two_feeds_disagree_the_worse_price_is_believed(
+    options, in_the_money, second, age, acts
+):
     gate = in_the_money(quotes={"TQQQ": 81}, policy={"assignment": {"second_feed": "other"}})
     options(name="other", quotes={"TQQQ": priced(second) | {"age": age}})
 
@@ -195,7 +221,9 @@ def test_it_rolls_only_after_a_full_close(in_the_money):
 
 
 @pytest.mark.parametrize("spoiler", ["halt", "price", "cap"])
-def test_a_new_leg_that_is_refused_or_has_become_dear_leaves_the_account_flat(in_the_money, spoiler):
+def test_a_new_leg_that_is_refused_or_has_become_dear_leaves_the_account_flat(
+    in_the_money, spoiler
+):
     caps = {"caps": {"order": 1000}} if spoiler == "cap" else {}
     gate = in_the_money(quotes={LATER: priced("1.8", 2, "-0.4")}, policy=ROLLS | caps)
     gate.run("assignment_guard")
@@ -220,7 +248,9 @@ def test_the_roll_takes_the_highest_bid_that_is_no_riskier():
         "TQQQ261204P00078000": (2, "-0.5"),
         LATER: ("1.9", "-0.3"),
     }
-    candidates = [Candidate(symbol=symbol, bid=bid, delta=delta) for symbol, (bid, delta) in bids.items()]
+    candidates = [
+        Candidate(symbol=symbol, bid=bid, delta=delta) for symbol, (bid, delta) in bids.items()
+    ]
 
     advice = advise(short, FALLBACK.assignment.model_copy(update={"roll": True}), candidates)
 
@@ -234,7 +264,11 @@ def test_a_take_profit_rests_at_its_share_of_the_credit(options):
     gate.run("assignment_guard", "assignment_guard")
 
     [_, resting] = gate.broker_orders()
-    assert (str(resting.terms), resting.terms.limit_price, resting.terms.time_in_force) == (f"buy 2 {PUT}", Decimal("0.53"), "gtc")
+    assert (str(resting.terms), resting.terms.limit_price, resting.terms.time_in_force) == (
+        f"buy 2 {PUT}",
+        Decimal("0.53"),
+        "gtc",
+    )
 
 
 @pytest.mark.parametrize(
@@ -248,8 +282,12 @@ def test_a_take_profit_rests_at_its_share_of_the_credit(options):
         (20, PUT, 79, {}, True),
     ],
 )
-def test_a_long_whose_exercise_would_pass_cash_or_a_cap_calls_a_person(options, day, symbol, spot, state, warned):
-    gate = options(now=f"2026-11-{day}T11:00:00-05:00", quotes={"TQQQ": spot}, positions={symbol: 1}, **state)
+def test_a_long_whose_exercise_would_pass_cash_or_a_cap_calls_a_person(
+    options, day, symbol, spot, state, warned
+):
+    gate = options(
+        now=f"2026-11-{day}T11:00:00-05:00", quotes={"TQQQ": spot}, positions={symbol: 1}, **state
+    )
 
     gate.run("assignment_guard")
 

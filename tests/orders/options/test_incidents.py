@@ -1,5 +1,7 @@
 """Nine things that have gone wrong in options books."""
 
+from decimal import Decimal
+
 from brokers.simulator.adapter import Simulator
 from orders.models import Duty
 from tests.orders.options.conftest import PUT, WING, priced
@@ -8,9 +10,13 @@ from tests.support.gate import buy, sell
 
 def test_a_fund_s_put_is_blocked_by_its_company_s_report(options):
     put = "NVDL261120P00080000"
-    gate = options(quotes={"NVDL": 95, put: 1}, policy={"options": {"earnings_follow": {"NVDL": "NVDA"}}})
+    gate = options(
+        quotes={"NVDL": 95, put: 1}, policy={"options": {"earnings_follow": {"NVDL": "NVDA"}}}
+    )
 
-    gate.post("feed/company-dates", {"dates": [{"symbol": "nvda", "earnings": "2026-11-18"}]}, Duty.FEED)
+    gate.post(
+        "feed/company-dates", {"dates": [{"symbol": "nvda", "earnings": "2026-11-18"}]}, Duty.FEED
+    )
 
     assert "NVDA reports on 2026-11-18" in gate.place(sell(1, put, 1))["message"]
 
@@ -22,7 +28,10 @@ def test_a_filled_order_with_an_unreadable_reply_is_unknown_and_then_booked_once
     with gate.floor() as floor:
         floor.fill(floor.live_orders()[0])
 
-    assert (reply["order"]["state"], gate.codes(sell(1, WING, "0.5"))) == ("unknown", ["UNKNOWN_ORDER_PENDING"])
+    assert (reply["order"]["state"], gate.codes(sell(1, WING, "0.5"))) == (
+        "unknown",
+        ["UNKNOWN_ORDER_PENDING"],
+    )
     gate.run("sync_orders", "reconcile", "sync_orders")
     assert (gate.positions(), gate.codes(sell(1, WING, "0.5"))) == ({PUT: -1}, [])
 
@@ -39,7 +48,9 @@ def test_a_protective_close_that_was_cancelled_is_sent_again(in_the_money):
 
 def test_a_put_near_its_strike_with_eight_days_left_is_held_and_bars_another(options):
     policy = {"options": {"threat_cushion": "3%"}}
-    gate = options(now="2026-11-12T11:00:00-05:00", quotes={"TQQQ": "80.5"}, positions={PUT: -1}, policy=policy)
+    gate = options(
+        now="2026-11-12T11:00:00-05:00", quotes={"TQQQ": "80.5"}, positions={PUT: -1}, policy=policy
+    )
 
     gate.run("assignment_guard")
 
@@ -51,7 +62,7 @@ def test_the_guard_cancels_a_take_profit_and_never_ends_up_long(in_the_money):
     gate = in_the_money()
     gate.place(buy(3, PUT, "0.5", time_in_force="gtc"))
     with gate.floor() as floor:
-        floor.fill(floor.live_orders()[0], size=1)
+        floor.fill(floor.live_orders()[0], size=Decimal(1))
 
     gate.run("assignment_guard")
     gate.step(fill="all")
@@ -90,7 +101,9 @@ def test_after_a_night_down_nothing_opens_until_a_self_test_on_something_listed(
     assert gate.codes(sell(1, PUT, 1)) == []
 
 
-def test_a_refused_id_format_raises_an_alarm_and_can_change_without_the_ledger_s_ids(options, monkeypatch):
+def test_a_refused_id_format_raises_an_alarm_and_can_change_without_the_ledger_s_ids(
+    options, monkeypatch
+):
     gate = options()
     for _ in range(3):
         gate.fault("place", "rejected")

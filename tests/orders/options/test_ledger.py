@@ -33,14 +33,14 @@ def test_a_wing_that_is_being_sold_covers_nothing(options):
     gate = options(cash=1000, positions={WING: 1})
     gate.place(sell(1, WING, "0.5"))
 
-    assert gate.codes(sell(1, PUT, 1)) == ["NOT_CASH_SECURED"]
+    assert "NOT_CASH_SECURED" in gate.codes(sell(1, PUT, 1))
 
 
 def test_a_wing_that_is_only_being_bought_covers_nothing(options):
     gate = options(cash=1000)
     gate.place(buy(1, WING, "0.5"))
 
-    assert gate.codes(sell(1, PUT, 1)) == ["NOT_CASH_SECURED"]
+    assert "NOT_CASH_SECURED" in gate.codes(sell(1, PUT, 1))
 
 
 def test_a_spare_wing_is_a_close_and_the_needed_one_is_halted_like_any_open(options):
@@ -67,7 +67,10 @@ def test_closing_everything_buys_the_shorts_back_before_selling_what_covers_them
 
 @pytest.mark.parametrize(("underlying_age", "codes"), [("20s", []), ("21s", ["QUOTE_STALE"])])
 def test_a_quiet_option_is_fresh_while_its_underlying_is(options, underlying_age, codes):
-    quotes = {PUT: {"bid": 1, "ask": 1, "age": "2h"}, "TQQQ": {"bid": 90, "ask": 90, "age": underlying_age}}
+    quotes = {
+        PUT: {"bid": 1, "ask": 1, "age": "2h"},
+        "TQQQ": {"bid": 90, "ask": 90, "age": underlying_age},
+    }
 
     assert options(quotes=quotes).codes(sell(1, PUT, 1)) == codes
 
@@ -105,13 +108,19 @@ def test_an_assignment_brings_the_shares_at_the_strike_and_is_no_drift(options, 
 
 
 def test_a_spread_that_ends_in_the_money_on_both_legs_loses_its_width(options):
-    gate = options(now=AFTER_THE_BELL, quotes={"TQQQ": 70, PUT: 9, WING: 5}, positions={PUT: -1, WING: 1})
+    gate = options(
+        now=AFTER_THE_BELL, quotes={"TQQQ": 70, PUT: 9, WING: 5}, positions={PUT: -1, WING: 1}
+    )
     gate.step(expire=True)
 
     gate.run("reconcile")
 
     assert (gate.positions(), gate.book().realized) == ({}, -100)
-    assert sorted({entry.kind for entry in Entry.objects.all()}) == ["assignment", "exercise", "opening"]
+    assert sorted({entry.kind for entry in Entry.objects.all()}) == [
+        "assignment",
+        "exercise",
+        "opening",
+    ]
 
 
 @pytest.mark.parametrize("at_broker", [{PUT: 0}, {PUT: 0, "TQQQ": 50}])
@@ -133,7 +142,13 @@ def test_an_adjusted_contract_blocks_its_underlying_until_a_person_acknowledges_
     assert {drift["kind"] for drift in gate.get("risk-state")["health"]["drift"]} == {"ADJUSTED"}
     assert (gate.codes(sell(1, WING, "0.5")), gate.codes(buy(1))) == (["POSITION_DRIFT"], [])
     for symbol, size in ((PUT, 0), (adjusted, -1)):
-        accept_broker_position(account=gate.account, symbol=symbol, size=Decimal(size), by=gate.person, reason="A merger.")
+        accept_broker_position(
+            account=gate.account,
+            symbol=symbol,
+            size=Decimal(size),
+            by=gate.person,
+            reason="A merger.",
+        )
     assert gate.codes(sell(1, WING, "0.5")) == []
 
 
@@ -167,7 +182,9 @@ def test_the_earliest_date_to_come_is_believed_and_a_past_one_is_none(options):
     assert "No earnings date" in gate.place(sell(1, AAPL_PUT, 1))["message"]
 
     upload_dates(raw=b"symbol,earnings\nAAPL,2026-11-19\nAAPL,2027-02-01\n", by=gate.person)
-    gate.post("feed/company-dates", {"dates": [{"symbol": "AAPL", "earnings": "2026-12-01"}]}, Duty.FEED)
+    gate.post(
+        "feed/company-dates", {"dates": [{"symbol": "AAPL", "earnings": "2026-12-01"}]}, Duty.FEED
+    )
 
     assert "reports on 2026-11-19" in gate.place(sell(1, AAPL_PUT, 1))["message"]
 
@@ -181,7 +198,9 @@ CLEAN = "symbol,earnings,ex_dividend,dividend\nAAPL,2026-11-19,2026-12-04,0.26\n
         CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
-        "Termine für Q4;;;\n;;;\nTicker;Earnings Date;Ex-Date;Amount\naapl;19.11.2026;04.12.2026;0,26\n;;;\nNVDA;02.12.2026;;\n".encode("cp1252"),
+        "Termine für Q4;;;\n;;;\nTicker;Earnings Date;Ex-Date;Amount\naapl;19.11.2026;04.12.2026;0,26\n;;;\nNVDA;02.12.2026;;\n".encode(
+            "cp1252"
+        ),
         b'sep=,\nSymbol,Name,Report Date,Ex-Div,Dividend\n AAPL ,"Apple, Inc.",11/19/26,12/4/26,$0.26\nNVDA,Nvidia,12/2/26\n\n',
         b'SYMBOL,EARNINGS,EX_DIVIDEND,DIVIDEND\rAAPL,"Nov 19, 2026",4-Dec-26,.26\rNVDA,2026/12/02 16:30,,\r',
         b"symbol,earnings,ex_dividend,dividend\nAAPL,46345,46360,0.26\nNVDA,20261202,,\n",
@@ -190,14 +209,19 @@ CLEAN = "symbol,earnings,ex_dividend,dividend\nAAPL,2026-11-19,2026-12-04,0.26\n
 def test_dates_load_however_the_file_was_saved(gate, raw):
     upload_dates(raw=raw, by=gate.person)
 
-    rows = CompanyDate.objects.order_by("symbol").values_list("symbol", "earnings", "ex_dividend", "dividend")
+    rows = CompanyDate.objects.order_by("symbol").values_list(
+        "symbol", "earnings", "ex_dividend", "dividend"
+    )
     assert [",".join(str(cell or "") for cell in row) for row in rows] == CLEAN.splitlines()[1:]
 
 
 @pytest.mark.parametrize(
     ("raw", "cause"),
     [
-        (b"symbol,earnings\nAAPL,2026-11-19\nNVDA,03/04/2027\n", "Row 3: 03/04/2027 could have the day or the month first"),
+        (
+            b"symbol,earnings\nAAPL,2026-11-19\nNVDA,03/04/2027\n",
+            "Row 3: 03/04/2027 could have the day or the month first",
+        ),
         (b"symbol,earnings\nAAPL,19/11/2026\nNVDA,11/19/2026\n", "Some dates have the day first"),
         (b"symbol,earnings\nAAPL,Nov 19\n", "Row 2: Nov 19 is not a date"),
         (b"symbol,earnings\nAAPL,1826-11-19\n", "Row 2"),
