@@ -5,8 +5,11 @@ from collections import Counter
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import Any
 
 from brokers.models import Account
+from guardrails_site.amounts import plain
+from policies.defi import LoanFacts, LoanIntent
 from policies.evaluate import evaluate
 from policies.facts import Facts
 from policies.intent import Intent
@@ -14,6 +17,7 @@ from policies.models import Decision, PolicyVersion
 from policies.needs import facts_lacking
 from policies.policy import Policy
 from policies.reasons import Reason
+from policies.stored import evaluate_stored
 from policies.verdict import Effect, Outcome, Verdict
 from policies.versions import version_in_force
 
@@ -34,7 +38,8 @@ class Finding:
 @dataclass(frozen=True)
 class Replayed:
     decision: Decision
-    intent: Intent
+    # Such as "buy 10 AAPL" or "borrow 500 USDC".
+    asked: str
     then: Finding
     under_draft: Finding
     lacking: list[str]
@@ -80,20 +85,30 @@ def _replay(
     decision: Decision, then: Policy | None, in_force: Policy | None, draft: Policy
 ) -> Replayed:
     data, verdict = decision.event.data, decision.verdict
-    intent, facts = Intent.model_validate(data["intent"]), Facts.model_validate(data["facts"])
+    asked, facts = _asked_and_known(data)
 
     def judge(policy: Policy) -> tuple[Finding, list[str]]:
         closes = verdict.effect is Effect.CLOSE
         lacking = facts_lacking(facts, closes=closes, then=then, draft=policy)
         token = _fact_is_lacking.set(bool(lacking))
         try:
-            return _finding(evaluate(intent, facts, policy), lacking=bool(lacking)), lacking
+            return _finding(evaluate_stored(data, policy), lacking=bool(lacking)), lacking
         finally:
             _fact_is_lacking.reset(token)
 
     was, (would_be, lacking) = _finding(verdict), judge(draft)
     same_in_force = was != would_be and in_force is not None and judge(in_force)[0] == would_be
-    return Replayed(decision, intent, was, would_be, lacking, same_in_force)
+    return Replayed(decision, asked, was, would_be, lacking, same_in_force)
+
+
+def _asked_and_known(data: dict[str, Any]) -> tuple[str, Facts]:
+    if "action" in data["intent"]:
+        loan = LoanIntent.model_validate(data["intent"])
+        facts = LoanFacts.model_validate(data["facts"]).account
+        return f"{loan.action} {plain(loan.amount)} {loan.asset}", facts
+    order = Intent.model_validate(data["intent"])
+    asked = f"{order.side} {plain(order.size)} {order.lead_symbol}"
+    return asked + (" spread" if order.legs else ""), Facts.model_validate(data["facts"])
 
 
 def _finding(verdict: Verdict, *, lacking: bool = False) -> Finding:

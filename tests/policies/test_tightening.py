@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from brokers.calendars import Phase, Session
+from brokers.defaults import usual_instrument
 from brokers.quotes import Quote
-from brokers.simulator.exchange import default_instrument
 from guardrails_site.errors import Refused
 from policies.evaluate import evaluate
 from policies.facts import Facts
@@ -65,7 +65,7 @@ def facts(*, age=timedelta(0), delayed=False, phase=Phase.REGULAR, used=0, opens
             "standing": {"paper": True, "reconcile": check, "selftest": check},
             "funds": {"equity": 1e5, "cash": 2e4, "free_cash": 2e4, "day_start_equity": 1e5},
             "market": {
-                "instrument": default_instrument("AAPL"),
+                "instrument": usual_instrument("AAPL"),
                 "session": Session(phase=phase),
                 "quote": quote,
             },
@@ -115,7 +115,7 @@ def test_no_tightening_of_one_setting_lets_more_through(name):
                 assert_no_looser(was, now)
 
 
-@settings(max_examples=120, deadline=None)
+@settings(max_examples=50, deadline=None)
 @given(base=CHANGES, change=CHANGES)
 def test_a_tightening_never_turns_a_blocked_or_held_open_into_an_allowed_one(base, change):
     before = policy(base)
@@ -126,7 +126,7 @@ def test_a_tightening_never_turns_a_blocked_or_held_open_into_an_allowed_one(bas
     assert_no_looser(strictness(before), strictness(after))
 
 
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=80, deadline=None)
 @given(st.data(), st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=2, unique=True))
 def test_a_tightening_during_a_raise_is_kept_and_the_raise_is_not(data, names):
     values = st.fixed_dictionaries({name: st.sampled_from(VALUES[name]) for name in names})

@@ -8,11 +8,14 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
 from brokers.models import Account
+from guardrails_site.amounts import money
 from orders.controls.catalog import FAMILIES
 from orders.desk.navigation import Link, Section
 from orders.desk.page import DeskRequest, page
 from orders.desk.policy_words import value_words
+from orders.inputs import Input, inputs_of
 from orders.models.drills import Drill, LastBlock
+from orders.models.groups import AccountGroup
 from policies.policy import FALLBACK
 from policies.reasons import Reason
 from policies.settings import SETTINGS
@@ -26,19 +29,23 @@ class Row:
     on: bool
     # Each setting's label and value.
     limits: list[tuple[str, str]]
+    inputs: list[Input]
     blocked_at: datetime | None
 
 
-def _families(account: Account) -> list[tuple[str, list[Row]]]:
+def _families(account: Account, inputs: list[Input]) -> list[tuple[str, list[Row]]]:
     version = version_in_force(account)
     policy = version.policy if version else FALLBACK
     document = policy.document()
     blocked = dict(LastBlock.objects.filter(account=account).values_list("code", "at"))
+    # These two are set on the account, not in its policy.
+    group = _group_limits(account)
+    switched = {Reason.SHADOW_MODE: account.shadow, Reason.GROUP_OVER_LIMIT: bool(group)}
     families = []
     for family in FAMILIES:
         rows = []
         for code, control in family.controls.items():
-            on = account.shadow if code is Reason.SHADOW_MODE else family.is_on(code, policy)
+            on = switched.get(code, family.is_on(code, policy))
             values = [
                 (SETTINGS[name], SETTINGS[name].value_in(document))
                 for name in control.settings.split()
@@ -48,22 +55,35 @@ def _families(account: Account) -> list[tuple[str, list[Row]]]:
                 for setting, value in values
                 if on and (value or (value is not None and value != setting.default))
             ]
-            rows.append(Row(code, control.title, on, limits, blocked.get(code)))
+            limits = group if code is Reason.GROUP_OVER_LIMIT else limits
+            read = [each for each in inputs if on and code in each.codes]
+            rows.append(Row(code, control.title, on, limits, read, blocked.get(code)))
         families.append((family.title, sorted(rows, key=lambda row: not row.on)))
     return families
+
+
+def _group_limits(account: Account) -> list[tuple[str, str]]:
+    return [
+        (f"{label} of {group}", money(limit, account.currency))
+        for group in AccountGroup.objects.filter(members__account=account)
+        for label, limit in (("Exposure", group.max_exposure), ("Daily loss", group.daily_loss))
+        if limit is not None
+    ]
 
 
 @page
 def controls(request: DeskRequest) -> HttpResponse:
     accounts = []
     for account in Account.objects.order_by("name"):
-        rows = [row for _, rows in _families(account) for row in rows]
+        inputs = inputs_of(account)
+        rows = [row for _, rows in _families(account, inputs) for row in rows]
         blocked = [row for row in rows if row.blocked_at]
         accounts.append(
             {
                 "account": account,
                 "on": sum(row.on for row in rows),
                 "all": len(rows),
+                "missing": [each for each in inputs if each.missing],
                 "last": max(blocked, key=lambda row: row.blocked_at or 0, default=None),
             }
         )
@@ -74,11 +94,14 @@ def controls(request: DeskRequest) -> HttpResponse:
 @page
 def account_controls(request: DeskRequest, account_id: int) -> HttpResponse:
     account = get_object_or_404(Account, pk=account_id)
+    inputs = inputs_of(account)
+    families = _families(account, inputs)
     context = {
         "title": "Controls",
         "account": account,
         "version": version_in_force(account),
-        "families": [(title, rows, sum(r.on for r in rows)) for title, rows in _families(account)],
+        "families": [(title, rows, sum(r.on for r in rows)) for title, rows in families],
+        "missing": [each for each in inputs if each.missing],
         "drill": Drill.objects.last(),
     }
     return render(request, "desk/account_controls.html", context)

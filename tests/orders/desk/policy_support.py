@@ -5,7 +5,9 @@ from html.parser import HTMLParser
 from django.urls import reverse
 
 from guardrails_site.access.models import Role
+from orders.desk.policy_form import PolicyForm
 from policies.models.drafts import Draft
+from policies.versions import version_in_force
 from tests.orders.desk.support import logged_in
 
 LIMITS = {"caps": {"order": 10_000, "day": 90_000}, "loss": {"daily": 2000}}
@@ -52,8 +54,15 @@ def edit_url(gate):
     return reverse("desk:policy_edit", args=[gate.account.pk])
 
 
+def _fields_in_force(gate):
+    """What the page would hold. Drawing it for every test would be most of their time."""
+    version = version_in_force(gate.account)
+    form = PolicyForm(start=version and version.policy)
+    return form.initial | {"base": version.number if version else ""}
+
+
 def submit(client, gate, changes, *, opened=None):
-    fields = fields_of(opened or client.get(edit_url(gate)))
+    fields = fields_of(opened) if opened else _fields_in_force(gate)
     return client.post(edit_url(gate), fields | {"reason": "Because."} | changes, follow=True)
 
 

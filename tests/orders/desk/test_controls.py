@@ -12,7 +12,10 @@ from orders.drill import daily
 from orders.drill.scenario import BUILT_IN
 from orders.jobs.schedule import run_job
 from orders.models.drills import Drill, LastBlock
+from orders.models.groups import AccountGroup, GroupMember
+from policies.presets import preset
 from policies.reasons import Reason
+from policies.versions import publish_policy
 from tests.orders.desk.support import logged_in, text_of
 from tests.support.gate import buy
 
@@ -59,6 +62,37 @@ def test_a_control_shows_its_limit_and_when_it_last_blocked(gate):
     assert row(gate, "WEEKLY_SPEND_OVER_CAP").startswith("Off Never")
     assert row(gate, "UNCOVERED_CALL").startswith("Off")
     assert "Order size 5 min ago" in text_of(logged_in(Role.AUDITOR).get(reverse("desk:controls")))
+
+
+def test_a_control_shows_the_age_of_its_inputs(gate):
+    gate.advance("7m")
+
+    assert "Balances and positions: 7 min ago" in row(gate, "ORDER_OVER_CAP").partition(" On ")[0]
+
+
+def test_a_control_that_nothing_feeds_has_an_incident_until_that_clears(open_gate):
+    gate = open_gate(policy={"regime": {"source": "riskstate"}})
+
+    run_job("missing_inputs", gate.account)
+    run_job("missing_inputs", gate.account)
+
+    [incident] = gate.incidents("input_missing")
+    assert incident.detail == "No RiskState key has been entered."
+    assert "The market regime: missing" in row(gate, "REGIME_UNKNOWN").partition(" On ")[0]
+    assert "The market regime: missing" in text_of(logged_in().get(reverse("desk:controls")))
+
+    publish_policy(account=gate.account, policy=preset("stocks"), actor="test")
+    run_job("missing_inputs", gate.account)
+    assert gate.incidents("input_missing") == []
+
+
+def test_the_group_limit_is_on_only_for_a_member(gate):
+    assert row(gate, "GROUP_OVER_LIMIT").startswith("Off")
+
+    group = AccountGroup.objects.create(name="fund", daily_loss=500)
+    GroupMember.objects.create(account=gate.account, group=group)
+
+    assert row(gate, "GROUP_OVER_LIMIT").startswith("On $500.00 Daily loss of fund")
 
 
 def test_blocks_are_read_in_batches_and_only_once(gate, monkeypatch, django_assert_num_queries):

@@ -213,6 +213,17 @@ def test_a_preview_marks_decisions_that_lack_a_fact_and_saves_nothing(gate, ann,
     assert (Draft.objects.count(), caplog.records) == (0, [])
 
 
+def test_a_loan_is_rehearsed_too(open_gate):
+    loan = {"collateral": 10_000, "debt": 5000, "liquidation_threshold": "0.825"}
+    policy = LIMITS | {"mandate": {"max_leverage": 3}}
+    gate = open_gate(policy=policy, loan=loan, quotes={"USDC/USD": 1})
+    gate.authorize({"action": "borrow", "asset": "USDC", "amount": 1000})
+
+    page = submit(manager("ann"), gate, {"defi.min_health_factor": "1.2"})
+
+    assert "Borrow 1000 USDC Nov 10, 11:00:00 EST Blocked Allowed" in text_of(page)
+
+
 def test_the_rehearsal_says_when_an_earlier_change_is_the_cause(gate, ann, bob):
     gate.place(buy(40))
     submit(ann, gate, {"caps.order": "5000"})
@@ -229,11 +240,10 @@ def test_only_risk_managers_and_administrators_change_policies(gate, ann, bob, r
     sign(bob)
     submit(ann, gate, {"loss.daily": "3000"})
     draft = Draft.objects.latest("pk")
-    opened = ann.get(edit_url(gate))
 
     answers = [
         client.get(edit_url(gate)),
-        submit(client, gate, {"caps.day": "1"}, opened=opened),
+        submit(client, gate, {"caps.day": "1"}),
         sign(client, draft),
         act(client, "policy_turn_down", draft.pk, reason="No."),
         act(client, "policy_mode", key, mode="shadow", base=2, reason="Rest."),

@@ -3,13 +3,14 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
 from guardrails_site.errors import Refused
+from orders.desk.policy_form import PolicyForm
 from policies.labels import written_labels
 from policies.policy import Policy
 from policies.presets import preset, preset_names
 from policies.settings import SETTINGS
 from policies.toml_files import read_toml, write_toml
 from policies.versions import version_in_force
-from tests.orders.desk.policy_support import edit_url, manager, submit
+from tests.orders.desk.policy_support import edit_url, fields_of, manager, submit
 from tests.orders.desk.support import text_of
 
 SMALL = '[mandate]\nsymbols = ["*"]\nasset_classes = ["stock"]\n[caps]\norder = 1000.10\n'
@@ -43,10 +44,6 @@ def imported(client, gate, content):
     return client.post(edit_url(gate), {"import": "", "file": file}, follow=True, headers=back)
 
 
-def from_stocks(client, gate, changes):
-    return submit(client, gate, changes, opened=client.get(edit_url(gate), {"preset": "stocks"}))
-
-
 def test_every_setting_has_a_label_and_help():
     assert set(written_labels()) == set(SETTINGS)
     assert all(len(words) == 2 and all(words) for words in written_labels().values())
@@ -78,7 +75,7 @@ def test_an_imported_file_goes_through_the_form_and_is_exported_the_same(gate, a
 
     exported = ann.get(reverse("desk:policy_export", args=[gate.account.pk, 1]))
     assert read_toml(exported.content) == AWKWARD
-    assert "Nothing would change" in text_of(submit(ann, gate, {}))
+    assert "Nothing would change" in text_of(submit(ann, gate, {}, opened=ann.get(edit_url(gate))))
 
 
 def test_emptying_the_starting_balance_turns_the_prop_rules_off(gate, ann):
@@ -90,7 +87,9 @@ def test_emptying_the_starting_balance_turns_the_prop_rules_off(gate, ann):
 
 
 def test_the_empty_form_holds_the_defaults(gate, ann):
-    submit(ann, gate, {"mandate.symbols": "*", "mandate.asset_classes": ["stock"]})
+    typed = {"mandate.symbols": "*", "mandate.asset_classes": ["stock"]}
+
+    submit(ann, gate, typed, opened=ann.get(edit_url(gate)))
 
     mandate = {"symbols": ["*"], "asset_classes": ["stock"]}
     assert version_in_force(gate.account).policy == Policy.model_validate({"mandate": mandate})
@@ -115,10 +114,17 @@ def test_the_empty_form_holds_the_defaults(gate, ann):
         ("sessions.zone", "Mars\0", "sessions.zone", "Null characters"),
     ],
 )
-def test_a_fault_is_shown_at_its_field(gate, ann, name, typed, marked, words):
-    page = from_stocks(ann, gate, {name: typed})
+def test_a_fault_is_shown_at_its_field(name, typed, marked, words):
+    stocks = PolicyForm(start=preset("stocks")).initial
 
-    assert words in page.context["form"].errors[marked][0]
+    assert words in PolicyForm(stocks | {name: typed}, start=None).errors[marked][0]
+
+
+def test_a_fault_saves_nothing_and_keeps_what_was_typed(gate, ann):
+    page = submit(ann, gate, {"caps.order": "<lots>", "caps.day": "30%"})
+
+    assert "Correct these below: Allowed symbols; Asset classes; Largest order." in text_of(page)
+    assert (fields_of(page)["caps.order"], fields_of(page)["caps.day"]) == ("<lots>", "30%")
     assert version_in_force(gate.account) is None
 
 
