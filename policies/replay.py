@@ -3,17 +3,15 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from brokers.models import Account
 from guardrails_site.audit import rows
 from guardrails_site.audit.models import Event
 from guardrails_site.audit.rows import Row
-from policies.evaluate import RULES_VERSION, evaluate
-from policies.facts import Facts
-from policies.intent import Intent
+from policies.evaluate import RULES_VERSION
 from policies.models import PolicyVersion
 from policies.policy import Policy
+from policies.stored import evaluate_stored
 from policies.verdict import Verdict
 
 
@@ -75,17 +73,11 @@ def _replay(row: Row, policies: Mapping[int | None, Policy | None]) -> Replay:
     data, verdict, again = row.data, None, None
     try:
         verdict = Verdict.model_validate(data["verdict"])
-        again = _decide(data, policies[data["policy_version"]])
-    except (ValueError, KeyError):
+        again = evaluate_stored(data, policies[data["policy_version"]])
+    except (ValueError, KeyError, TypeError):
         pass
     name = data.get("decision", f"{row.chain} row {row.seq}")
     return Replay(name, data.get("rules_version"), verdict, again)
-
-
-def _decide(data: Mapping[str, Any], policy: Policy | None) -> Verdict:
-    return evaluate(
-        Intent.model_validate(data["intent"]), Facts.model_validate(data["facts"]), policy
-    )
 
 
 def _logged_policy(row: Row) -> Policy | None:

@@ -16,7 +16,7 @@ from guardrails_site.audit.models import Event
 from guardrails_site.audit.rows import Row
 from guardrails_site.fields import AmountField, DocumentField
 from guardrails_site.locks import locked
-from orders.compliance.histories import MISSHAPEN, ORDER_PREFIX, agent_of, fold, histories
+from orders.compliance.histories import MISSHAPEN, ORDER_PREFIX, fold, histories
 from orders.models import Entry, EntryKind, Halt, Order
 from orders.states import State
 from policies.models import Decision
@@ -139,18 +139,14 @@ def _close_in_time(one: datetime | None, other: datetime | None) -> bool:
 def _decision_columns(account: Account | None, row: Row) -> dict[str, Any]:
     data = row.data
     codes = dict.fromkeys(reason["code"] for reason in data["verdict"].get("reasons", ()))
-    columns = {
+    return {
         "event_id": row.id,
         "account_id": account.pk if account else None,
         "at": row.fields["at"],
         "reason_codes": " ".join(codes),
-        **{name: data[name] for name in ("route", "outcome", "policy_version")},
+        "agent_name": data["agent"],
+        **{name: data[name] for name in ("route", "symbol", "outcome", "policy_version")},
     }
-    if "agent" in data or agent_of(row):
-        columns["agent_name"] = agent_of(row)
-    if symbol := data.get("symbol", data.get("intent", {}).get("symbol")):
-        columns["symbol"] = symbol
-    return columns
 
 
 def _stored(table: QuerySet[Any], **more: str) -> Iterator[Stored]:

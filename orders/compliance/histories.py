@@ -10,7 +10,6 @@ from brokers.protocol import Terms
 from guardrails_site.audit import rows
 from guardrails_site.audit.models import Event
 from guardrails_site.audit.rows import Row
-from policies.decisions import Route
 
 ORDER_PREFIX = "ord_"
 # What reading a record can raise, if someone has changed its shape.
@@ -70,16 +69,11 @@ def fold(history: Iterable[Row]) -> LoggedOrder | None:
     return order
 
 
-def agent_of(decision: Row) -> str | None:
-    name: str | None = decision.data.get("agent")
-    return decision.actor.removeprefix("agent:") if decision.actor.startswith("agent:") else name
-
-
 def _made_by(row: Row) -> LoggedOrder | None:
     if row.kind == "decision" and "order" in row.data:
         return LoggedOrder(row, _UNTOUCHED | _decided(row) | row.data["order"])
     if row.kind == "order.found":
-        columns = _UNTOUCHED | _found(row.data) | row.data.get("order", {})
+        columns = _UNTOUCHED | _found(row.data) | row.data["order"]
         return LoggedOrder(row, columns, _why_unauthorized(row.data))
     return None
 
@@ -96,9 +90,8 @@ def _decided(row: Row) -> dict[str, Any]:
         "effect": verdict["effect"],
         "unit_value": verdict["unit_value"],
         "cleared": data["outcome"] == "allowed",
+        "agent_name": data["agent"],
     }
-    if agent := agent_of(row):
-        columns["agent_name"] = agent
     if market := data.get("facts", {}).get("market"):
         terms = {name: intent[name] for name in _ASKED & intent.keys()}
         size = verdict.get("resized_to") or intent.get("size")
@@ -115,8 +108,6 @@ def _found(data: Mapping[str, Any]) -> dict[str, Any]:
         "state": data["state"],
         "cleared": True,
     }
-    if not data.get("parent"):
-        columns["route"] = Route.OUTSIDE.value
     if data.get("prefilled"):
         columns |= {name: report[name] for name in _FILLS}
     return columns

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from guardrails_site.amounts import plain
 from guardrails_site.audit.rows import Row
-from orders.compliance.histories import LoggedOrder, agent_of
+from orders.compliance.histories import LoggedOrder
 
 _WHERE = {
     "chain": "The chain of its event in events.jsonl.",
@@ -112,13 +112,12 @@ def decision_values(row: Row) -> dict[str, Any]:
     usage = verdict.get("usage", {})
     return {
         **{name: intent.get(name) for name in (*_TERMS, "rationale")},
-        **{name: data.get(name) for name in ("decision", "route", "outcome")},
+        **{name: data.get(name) for name in ("decision", "agent", "route", "outcome")},
         **{name: data.get(name) for name in ("policy_version", "rules_version")},
         **{name: verdict.get(name) for name in ("effect", "message", "resized_to")},
         **_place(row),
         "actor": row.actor,
-        "agent": agent_of(row),
-        "symbol": legs or intent.get("symbol") or data.get("symbol"),
+        "symbol": legs or data["symbol"],
         "side": intent.get("side") or intent.get("action"),
         "size": intent.get("size") or intent.get("amount"),
         "shadow": "yes" if verdict.get("shadow") else "no",

@@ -14,6 +14,8 @@ from orders.jobs.schedule import run_job
 from tests.orders.compliance.support import delete_events, export, run, sql, then_restored, verify
 from tests.support.gate import buy, sell
 
+pytestmark = pytest.mark.tampers
+
 
 def numbers():
     return [checkpoint.number for checkpoint, _ in checkpoints.stored()]
@@ -107,7 +109,6 @@ def test_an_honest_log_opens_no_incident(busy):
     assert last_inspection().rows == Event.objects.count()
 
 
-@pytest.mark.tampers
 def test_old_rows_are_read_again_only_when_a_whole_check_is_due(busy):
     run_job("verify_log")
     sql("UPDATE audit_event SET record = '{}' WHERE chain = 'installation' AND seq = 1")
@@ -122,7 +123,6 @@ def test_old_rows_are_read_again_only_when_a_whole_check_is_due(busy):
     assert "installation: broken at row 1" in incident.detail
 
 
-@pytest.mark.tampers
 @pytest.mark.parametrize(
     ("statement", "finding"),
     [
@@ -145,7 +145,6 @@ def test_new_rows_live_orders_policies_and_halts_are_checked_each_time(busy, sta
     assert finding in busy.incidents("audit_broken")[0].detail
 
 
-@pytest.mark.tampers
 def test_a_tail_that_was_checked_but_not_yet_anchored_cannot_be_cut(busy):
     run_job("verify_log")
     delete_events("installation", rows.heads()["installation"].rows)
