@@ -101,28 +101,28 @@ class Robinhood(Adapter):
             return probe_surface(self.tools)
 
     def balances(self) -> Balances:
+        """Fails while the account has what we cannot model, so that opens stop.
+
+        `positions` and `orders` must not: the assignment guard and order sync depend on them.
+        """
         with self.tools.together():
             portfolio = self.tools.read("get_portfolio", shapes.Portfolio, **self._whose())
+            if self._left_out is None:
+                self.orders(clock.now())
+        if self._left_out:
+            raise _cannot_follow(self._left_out[0])
         for name, value in portfolio:
             if name not in ("total_value", "cash") and abs(value or 0) >= DUST_USD:
                 raise _cannot_follow(f"holdings in {name.removesuffix('_value').replace('_', ' ')}")
         return Balances(cash=portfolio.cash, equity=portfolio.total_value)
 
     def positions(self) -> list[BrokerPosition]:
-        """Fails while there is an order that `orders` leaves out, so that opens stop."""
         with self.tools.together():
             read, whose = self.tools.read_all, self._whose()
             stocks = read("get_equity_positions", "positions", shapes.StockPosition, **whose)
             options = read(
                 "get_option_positions", "positions", shapes.OptionPosition, nonzero=True, **whose
             )
-            if boxed := [row.symbol for row in stocks if row.type == "boxed"]:
-                raise _cannot_follow(f"both a long and a short position in {boxed[0]}")
-            if self._left_out is None:
-                self.orders(clock.now())
-            if self._left_out:
-                raise _cannot_follow(self._left_out[0])
-
             named = self.market.options_with(row.option_id for row in options if row.quantity)
             held: list[tuple[Instrument, shapes.StockPosition | shapes.OptionPosition]] = [
                 *((listings.stock(row.symbol), row) for row in stocks if row.quantity),

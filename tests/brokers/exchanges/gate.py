@@ -24,8 +24,8 @@ def go_live(account, **policy):
     key = issue_key(agent=agent, by=person)
     api = Client(headers={"Authorization": f"Bearer {key}", "Host": "localhost"})
 
-    def send(body):
-        decision = api.post("/api/v1/orders", body, content_type="application/json").json()
+    def send(body, path="orders"):
+        decision = api.post(f"/api/v1/{path}", body, content_type="application/json").json()
         assert decision["allowed"], decision["message"]
         return decision["order"]
 

@@ -61,3 +61,16 @@ def test_a_spot_buy_and_a_perpetual_short_with_funding_leave_no_drift(start, fak
     assert (book.position(SPOT), book.position(PERPETUAL)) == (0, 0)
     assert {order.state for order in Order.objects.all()} == {"filled"}
     assert_records_agree()
+
+
+def test_what_the_gate_cannot_follow_blocks_opens_and_not_the_way_out(start):
+    venue = start(HARNESSES[0])
+    send = go_live(venue.account, mandate=MANDATE)
+    send(buy("0.4", SPOT, 60010))
+    venue.fill("0.4", 60010)
+    venue.stray_coins = [("ODD", 5, "500")]
+    run_job("reconcile", venue.account)
+
+    with pytest.raises(AssertionError, match="ODD without a price"):
+        send(buy("0.1", SPOT, 60010))
+    assert send({"symbol": SPOT}, "positions/close")["state"] == "working"

@@ -255,11 +255,12 @@ def test_an_order_that_we_cannot_model_stops_reconcile_but_not_order_sync(venue)
 
     assert [order.id for order in listed(venue)] == [ours.id]
     with pytest.raises(BrokerRefused, match="neither one leg nor a vertical"):
-        venue.broker.positions()
-
-    ratio["state"] = "filled"
+        venue.broker.balances()
     venue.hold(WING, 8)
     assert held(venue) == {WING: 8}
+
+    ratio["state"] = "filled"
+    assert venue.broker.balances().cash == 100_000
 
 
 def test_a_waiting_order_for_dollars_stops_reconcile(venue):
@@ -267,7 +268,7 @@ def test_a_waiting_order_for_dollars_stops_reconcile(venue):
     venue.tools.stray_stock_orders = [row | {"id": id_of("dollars"), "quantity": None}]
 
     with pytest.raises(BrokerRefused, match="amount of dollars"):
-        venue.broker.positions()
+        venue.broker.balances()
 
 
 def test_crypto_in_the_account_stops_reconcile(venue):
