@@ -19,10 +19,16 @@ from guardrails_site.access.models import Person
 from guardrails_site.audit import chain
 from orders.drill.opening import open_scenario, set_quotes
 from orders.drill.scenario import QuoteSpec, Scenario
+from orders.jobs.reconcile import reconcile
 from orders.jobs.schedule import sync_orders
-from orders.models import Grant, Order
+from orders.jobs.selftest import selftest
+from orders.ledger.ledger import open_ledger
+from orders.models import Duty, Grant, Order
 from orders.usecases.review import approve_order, reject_order
 from orders.usecases.setup import add_account, add_agent
+from orders.usecases.shadow import switch_mode
+from policies.policy import Policy
+from policies.versions import publish_policy
 
 # What each account has in place of the scenario's own. `paper` is the demo's.
 ACCOUNTS = {
@@ -42,15 +48,17 @@ ACCOUNTS = {
 }
 
 
+SCENARIO = tomllib.loads(Path(__file__).with_name("scenario.toml").read_text())
+
+
 def _account(name, agent):
     if found := Account.objects.filter(name=name).first():
         return found
-    scenario = tomllib.loads(Path(__file__).with_name("scenario.toml").read_text())
-    policy = scenario["policy"] | ACCOUNTS[name].get("policy", {})
+    policy = SCENARIO["policy"] | ACCOUNTS[name].get("policy", {})
     account = add_account(
         name=name, venue="simulator", paper=True, settings={"always_open": True}, actor=chain.SERVER
     )
-    scenario = Scenario.model_validate(scenario | ACCOUNTS[name] | {"policy": policy})
+    scenario = Scenario.model_validate(SCENARIO | ACCOUNTS[name] | {"policy": policy})
     open_scenario(scenario, account, agent)
     return account
 
@@ -65,6 +73,33 @@ def new_agent(account="paper", duty="trader"):
     with trading_floor(grant.account) as floor:
         set_quotes(floor, {symbol: QuoteSpec(bid=at, ask=at) for symbol, at in prices.items()})
     return {"key": issue_key(agent=agent, by=admin), "stock": name, "coin": f"C{name}/USD"}
+
+
+def new_wallet():
+    """An external account. Returns its trader's key and its feed's."""
+    admin, policy = Person.objects.get(username="admin"), Policy.model_validate(SCENARIO["policy"])
+    account = add_account(name="wallet", venue="external", paper=True, actor=chain.SERVER)
+    publish_policy(account=account, policy=policy, actor=chain.SERVER)
+    keys = []
+    for duty in (Duty.TRADER, Duty.FEED):
+        agent = add_agent(
+            name=f"wallet-{duty.value}",
+            owner=admin,
+            accounts=[account],
+            duty=duty,
+            actor=chain.SERVER,
+        )
+        keys.append(issue_key(agent=agent, by=admin))
+    return keys
+
+
+def open_wallet():
+    """Once its feed has posted."""
+    account = Account.objects.get(name="wallet")
+    reconcile(account)
+    selftest(account)
+    with open_ledger(account) as ledger:
+        switch_mode(ledger, shadow=False, actor=chain.SERVER)
 
 
 def review(order_id, approve):
@@ -92,10 +127,6 @@ def fill(order_id, size=None, then_cancel=False):
         if then_cancel:
             floor.end(filled, Status.CANCELED)
     sync_orders(order.account)
-
-
-def sync(account):
-    sync_orders(Account.objects.get(name=account))
 
 
 def serve():

@@ -1,5 +1,7 @@
+from datetime import UTC, datetime
 from decimal import Decimal
 
+import httpx
 import pytest
 from coinbase_agentkit import (
     ActionProvider,
@@ -18,7 +20,7 @@ from coinbase_agentkit.network import Network
 from guardrails_client import Guardrails, OrderTool, agentkit
 from guardrails_client.agentkit import GuardedAgentKit
 from pydantic import BaseModel
-from support import snippet
+from support import snippet, wait_for
 
 USDC = "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"
 WETH = "0x4200000000000000000000000000000000000006"
@@ -142,6 +144,38 @@ def test_a_swap_into_cash_is_a_sale_of_what_the_ledger_holds(agent, invoke, ran)
     order = agent.gate.orders()[0]
     assert (order.side, order.size, order.document["limit_price"]) == ("sell", 1.5, "1980")
     assert ran == [SWAP]
+
+
+def test_swaps_that_a_wallets_feed_posts_use_up_the_symbol_cap(url, backstage, kit, ran):
+    trader_key, feed_key = backstage("new_wallet")
+    gate, fills = Guardrails(url, trader_key), []
+
+    def post(path, **body):
+        headers = {"Authorization": f"Bearer {feed_key}"}
+        feed = f"{url}/api/v1/feed/{path}"
+        httpx.post(feed, json=body, headers=headers, trust_env=False, timeout=60).raise_for_status()
+
+    def post_wallet():
+        held = [{"symbol": "ETH/USD", "size": 4 * len(fills)}] if fills else []
+        post("markets", markets=[{"symbol": "ETH/USD", "bid": 2000, "ask": 2000}])
+        now, cash = datetime.now(UTC).isoformat(), 100_000 - 7960 * len(fills)
+        post("account", as_of=now, cash=cash, equity=100_000, positions=held, fills=fills)
+
+    post_wallet()
+    backstage("open_wallet")
+    actions = GuardedAgentKit(gate, kit, tokens={WETH: "ETH/USD"}, cash=[USDC]).get_actions()
+    [swap] = [action for action in actions if action.name == SWAP]
+    buy = {"from_token": USDC, "to_token": WETH, "from_amount": "7960"}
+    for transaction in ("0xa", "0xb"):
+        swap.invoke(buy)
+        # At a better price than the quote, so it bought more than the quote would.
+        fill = {"id": transaction, "symbol": "ETH/USD", "side": "buy", "size": 4, "price": 1990}
+        fills.append(fill | {"at": datetime.now(UTC).isoformat()})
+        post_wallet()
+        wait_for(lambda: len(gate.orders(state="filled")) == len(fills))
+
+    assert "POSITION_OVER_MAX_SIZE" in swap.invoke(buy)
+    assert ran == [SWAP, SWAP]
 
 
 @pytest.mark.parametrize(
