@@ -111,5 +111,5 @@ urlpatterns = [
     path("controls/", controls, name="controls"),
     path("accounts/<int:account_id>/controls/", account_controls, name="account_controls"),
 ]
-sidebar = [Link("Controls", "desk:controls", "verified_user", Section.RISK, order=20)]
+sidebar = [Link("Controls", "desk:controls", "tune", Section.RISK, order=20)]
 account_links = [Link("Controls", "desk:account_controls", order=20)]
