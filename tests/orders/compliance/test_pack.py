@@ -17,6 +17,8 @@ from guardrails_site.audit.models import Event
 from orders.compliance.pack import write_pack
 from orders.compliance.scope import Scope
 from orders.compliance.sheets import cell
+from orders.drill.runner import run_scenario
+from orders.drill.scenario import BUILT_IN
 from orders.models import Order
 from orders.usecases.review import approve_order
 from orders.usecases.setup import describe_agent
@@ -161,6 +163,23 @@ def test_the_report_has_the_peak_loss_and_the_sheet_the_owner_of_the_time(open_g
 
     assert "loss.daily 25.0% 500 of 2,000" in report_of(pack)
     assert [row["owner"] for row in sheet(pack, "decisions.csv")] == ["main", "heir"]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "name", "expected"),
+    [
+        ("options/spreads", "orders.csv", {"symbol": "TQQQ261120P00080000 / TQQQ261120P00075000"}),
+        ("futures/stops", "orders.csv", {"route": "bracket", "authorized": "yes"}),
+        ("crypto/health-factor", "decisions.csv", {"side": "borrow", "size": "500"}),
+    ],
+)
+def test_spreads_brackets_and_loans_are_in_the_sheets(db, scenario, name, expected):
+    run_scenario(BUILT_IN / f"{scenario}.toml")
+
+    pack = export()
+
+    assert verify(pack).passed
+    assert any(expected.items() <= row.items() for row in sheet(pack, name))
 
 
 def test_an_order_enlarged_at_the_broker_is_not_authorized(gate):
