@@ -9,6 +9,7 @@ from django.utils.html import format_html
 
 from brokers.models import Account
 from guardrails_site.access.models import Agent
+from orders import sql
 from orders.desk.formats import money, words
 from orders.desk.navigation import Section, links_for
 from orders.desk.paging import Page
@@ -84,8 +85,9 @@ def sidebar(context: RequestContext) -> dict[str, Any]:
 
 @register.inclusion_tag("desk/parts/tabs.html", takes_context=True)
 def account_tabs(context: RequestContext, account: Account) -> dict[str, Any]:
-    request = context["request"]
-    return {"tabs": links_for("account_links", request.user, request.path, account.pk)}
+    request, snapshot = context["request"], sql.snapshot(account)
+    tabs = links_for("account_links", request.user, request.path, account.pk)
+    return {"tabs": [tab for tab in tabs if tab.current or tab.link.applies(snapshot)]}
 
 
 @register.simple_tag

@@ -13,6 +13,7 @@ from django.urls import reverse
 from guardrails_site.access.models import Person
 from guardrails_site.access.permissions import Action, may
 from orders.desk import pages
+from orders.sql import Snapshot
 
 
 class Section(StrEnum):
@@ -35,6 +36,8 @@ class Link:
     needs: Action | None = None
     # How many things wait there. It runs on every page, so it must be one cheap query.
     count: Callable[[], int] | None = None
+    # Whether an account has any use for this tab.
+    applies: Callable[[Snapshot], bool] = lambda _: True
 
 
 @dataclass(frozen=True)
