@@ -31,7 +31,10 @@ class AmountField(_TextColumn[Stored]):
 
 
 class DocumentField(_TextColumn[Stored]):
-    """A pydantic model, named by its dotted path, as JSON."""
+    """A pydantic model, named by its dotted path, as JSON without its defaults.
+
+    So a default of a stored model never changes, unless a migration writes the old one out.
+    """
 
     def __init__(self, shape: str, **options: Any) -> None:
         self.shape = shape
@@ -45,4 +48,4 @@ class DocumentField(_TextColumn[Stored]):
         return None if value is None else import_string(self.shape).model_validate_json(value)
 
     def get_prep_value(self, value: Any) -> str | None:
-        return None if value is None else value.model_dump_json(exclude_none=True)
+        return None if value is None else value.model_dump_json(exclude_defaults=True)

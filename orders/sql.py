@@ -3,6 +3,7 @@
 Each statement runs on SQLite and PostgreSQL, and reads a bounded number of rows by an index.
 """
 
+import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -20,9 +21,10 @@ from policies.facts import Twin
 from policies.models import read_policy
 from policies.policy import Policy
 
-_KEY_HOLDER = """
-SELECT account.*, api_key.id AS key_id, agent.id AS agent_id, agent.name AS agent_name,
-    granted.duty AS duty
+_ACCOUNT_FIELDS = ["id", "name", "venue", "paper", "currency", "settings"]
+_KEY_HOLDER = f"""
+SELECT api_key.id, agent.id, agent.name, granted.duty,
+    {", ".join(f"account.{field}" for field in _ACCOUNT_FIELDS)}
 FROM access_apikey api_key
 JOIN access_agent agent ON agent.id = api_key.agent_id
 LEFT JOIN orders_grant granted ON granted.agent_id = agent.id
@@ -50,9 +52,9 @@ _HALTS = """FROM orders_halt WHERE lifted_at IS NULL
     AND (agent_id IS NULL OR agent_id = %(agent)s)"""
 _OTHERS = "FROM orders_order WHERE account_id = %(account)s AND id <> %(itself)s"
 _ALIKE = f"{_OTHERS} AND symbol = %(symbol)s AND fingerprint = %(fingerprint)s"
-_OPENS = f"{_OTHERS} AND effect = 'open' AND route <> 'outside'"
-_IN_SYMBOL = f"{_OPENS} AND created_at > %(symbol_since)s AND underlying = %(underlying)s"
-_IN_ACCOUNT = f"{_OPENS} AND created_at > %(account_since)s"
+_OPENS = """SELECT COUNT(*) AS opens, MIN(created_at) AS oldest FROM orders_order
+    WHERE account_id = %(account)s AND effect = 'open' AND route <> 'outside'
+    AND (%(itself)s = '' OR id <> %(itself)s)"""
 
 # A window that is not wanted starts at NULL, which matches no row.
 _HISTORY = f"""
@@ -70,8 +72,9 @@ SELECT
     (SELECT id {_OTHERS} AND symbol = %(symbol)s AND live AND effect = 'open' LIMIT 1),
     (SELECT MAX(ends_at) FROM orders_blackout WHERE ends_at > %(now)s AND starts_at <= %(now)s
         AND (account_id IS NULL OR account_id = %(account)s)),
-    (SELECT COUNT(*) {_IN_SYMBOL}), (SELECT MIN(created_at) {_IN_SYMBOL}),
-    (SELECT COUNT(*) {_IN_ACCOUNT}), (SELECT MIN(created_at) {_IN_ACCOUNT})
+    in_symbol.*, in_account.*
+FROM ({_OPENS} AND created_at > %(symbol_since)s AND underlying = %(underlying)s) in_symbol,
+    ({_OPENS} AND created_at > %(account_since)s) in_account
 """
 
 
@@ -111,29 +114,46 @@ class History:
     opens_in_account: tuple[int, datetime | None]
 
 
+# By account: the book that this process last stored, so that the next order need not parse it.
+# Whoever takes one owns it, and it serves only if the database still holds the same text.
+_spare_books: dict[int, tuple[str, Book]] = {}
+
+
 def key_holder(key_hash: str) -> KeyHolder | None:
-    rows: list[Any] = list(Account.objects.raw(_KEY_HOLDER, [key_hash]))
+    with connection.cursor() as cursor:
+        cursor.execute(_KEY_HOLDER, [key_hash])
+        rows = cursor.fetchall()
     if not rows:
         return None
-    agent = Agent.from_db("default", ["id", "name"], [rows[0].agent_id, rows[0].agent_name])
-    granted = [row for row in rows if row.pk is not None]
-    return KeyHolder(rows[0].key_id, agent, granted, {row.pk: row.duty for row in granted})
+    key_id, *agent = rows[0][:3]
+    accounts, duties = [], {}
+    for duty, pk, name, venue, paper, currency, settings in (row[3:] for row in rows if row[3]):
+        values = [pk, name, venue, bool(paper), currency, json.loads(settings)]
+        accounts.append(Account.from_db("default", _ACCOUNT_FIELDS, values))
+        duties[pk] = duty
+    return KeyHolder(key_id, Agent.from_db("default", ["id", "name"], agent), accounts, duties)
 
 
 def snapshot(account: Account, symbol: str = "") -> Snapshot:
     now = connection.ops.adapt_datetimefield_value(clock.now())
-    book, shadow, version, policy, listed, group_id = _one_row(
+    book_text, shadow, version, policy, listed, group_id = _one_row(
         _SNAPSHOT, {"account": account.pk, "symbol": symbol, "now": now}
     )
+    spare_text, spare = _spare_books.pop(account.pk, (None, None))
     return Snapshot(
-        book=Book.model_validate_json(book),
-        book_text=book,
+        book=spare if spare and spare_text == book_text else Book.model_validate_json(book_text),
+        book_text=book_text,
         shadow=bool(shadow),
         policy=read_policy(policy) if policy else None,
         policy_version=version,
         listed=Listed.model_validate_json(listed) if listed else None,
         group_id=group_id,
     )
+
+
+def give_back_book(account: Account, book_text: str, book: Book) -> None:
+    """The book must still be what that text says, and the caller must not use it again."""
+    _spare_books[account.pk] = (book_text, book)
 
 
 def save_book(account: Account, book_text: str) -> None:

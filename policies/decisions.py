@@ -8,6 +8,7 @@ from brokers.models import Account
 from guardrails_site.access.models import Agent, Person
 from guardrails_site.audit import chain
 from guardrails_site.ids import new_id
+from guardrails_site.inserts import insert
 from guardrails_site.locks import locked
 from policies.evaluate import RULES_VERSION
 from policies.facts import Sender
@@ -81,11 +82,11 @@ def record_decision(
     }
     with locked(name):
         event = chain.append(name, "decision", actor=by.actor, subject=order_id or "", data=data)
-        return Decision.objects.create(
+        decision = Decision(
             id=decision_id,
-            event=event,
-            account=account,
-            agent=by.agent,
+            event_id=event.pk,
+            account_id=account.pk if account else None,
+            agent_id=by.agent.pk if by.agent else None,
             at=event.at,
             route=route,
             symbol=symbol,
@@ -93,3 +94,4 @@ def record_decision(
             reason_codes=" ".join(verdict.codes),
             policy_version=policy_version,
         )
+        return insert(decision)

@@ -7,6 +7,7 @@ from guardrails_site import clock
 from guardrails_site.audit import tally
 from orders.api import throttle
 from orders.compliance.inspection import inspect_log
+from orders.facts.quotes import forget_unlisted
 from orders.ledger.rebuild import running_and_rebuilt
 from policies.replay import replay_decisions
 from tests.support.gate import Gate, opening_state
@@ -16,6 +17,7 @@ from tests.support.gate import Gate, opening_state
 def _nothing_left_from_the_last_test(monkeypatch, settings):
     monkeypatch.setattr(throttle, "counts", throttle.Counts())
     tally._counts.clear()
+    forget_unlisted()
     for name in ("checkpoints.jsonl", "audit_status.json"):
         (settings.DATA_DIR / name).unlink(missing_ok=True)
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-import rfc8785
 from django.db import connection
 
 from guardrails_site import clock
 from guardrails_site.audit.models import Event
+from guardrails_site.canonical import canonical_json
+from guardrails_site.inserts import insert
 from guardrails_site.locks import locked
 
 INSTALLATION = "installation"
@@ -38,8 +39,8 @@ def append(
             "actor": actor,
             "subject": subject,
         }
-        record = rfc8785.dumps({**indexed, "at": timestamp(at), "prev": last_hash, "data": data})
-        return Event.objects.create(**indexed, at=at, record=record.decode(), hash=digest(record))
+        record = canonical_json({**indexed, "at": timestamp(at), "prev": last_hash, "data": data})
+        return insert(Event(**indexed, at=at, record=record.decode(), hash=digest(record)))
 
 
 def digest(record: bytes) -> str:

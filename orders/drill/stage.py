@@ -31,6 +31,7 @@ from orders.drill.scenario import (
     Scenario,
     Step,
 )
+from orders.facts.quotes import forget_unlisted
 from orders.jobs.schedule import run_job
 from orders.models import Duty, Grant, Listing, Order, Trade
 from orders.usecases.halts import halt_opens
@@ -72,6 +73,7 @@ class Stage:
         self._clients = {Duty.TRADER: self.client}
         self.played: list[Played] = []
         self._crashing: str | None = None
+        forget_unlisted()
         open_scenario(scenario, self.account, self.agent)
 
     def play(self, step: Step) -> Played:
@@ -259,6 +261,7 @@ class Stage:
     def _changing_the_market(self) -> Iterator[Floor]:
         with trading_floor(self.account) as floor:
             yield floor
+        forget_unlisted()
         # On a stopped clock, the gate would take its last quotes for new ones.
         for listing in list(Listing.objects.filter(account=self.account)):
             if quote := listing.listed.quote:

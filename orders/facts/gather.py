@@ -111,13 +111,14 @@ def _funds(ledger: Ledger, totals: Totals) -> Funds | None:
 def _market(
     ledger: Ledger, broker: Broker, prices: Prices, listed: Listed, request: Request | None
 ) -> Market:
-    instrument = listed.instrument
+    # Facts are stored for good, so they leave out what no control reads.
+    instrument, quote, since = listed.instrument, listed.quote, listed.unchanged_since
     holding = ledger.book.holdings.get(instrument.symbol)
     return Market(
         instrument=instrument,
         session=broker.session(instrument, ledger.now),
-        quote=listed.quote,
-        unchanged_since=listed.unchanged_since,
+        quote=quote.model_copy(update={"bid_size": None, "ask_size": None}) if quote else None,
+        unchanged_since=since if quote and since and since < quote.fetched_at else None,
         mark=holding.mark if holding else None,
         unsupported=_unsupported(ledger, broker, prices, listed, request) if request else None,
         wing=prices.wing,

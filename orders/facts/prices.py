@@ -54,9 +54,11 @@ def fetch_prices(
     if alone and last and last.quote and clock.now() - last.quote.fetched_at < _reused_for(hint):
         return Prices(last)
     try:
-        listed, wing = resolve(broker, symbol, last, hint.book), None
+        listed, wing = resolve(account, broker, symbol, last, hint.book), None
         if wing_symbol:
-            wing = resolve(broker, wing_symbol, stored_listing(account, wing_symbol), hint.book)
+            wing = resolve(
+                account, broker, wing_symbol, stored_listing(account, wing_symbol), hint.book
+            )
     except LookupFailed:
         return Prices(lookup_failed=True)
     if listed is None or (wing_symbol and wing is None):

@@ -1,7 +1,7 @@
 """Instruments and quotes from the broker. A failed read leaves them missing, never zero."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from brokers.instruments import Instrument
@@ -18,12 +18,20 @@ from orders.problems import describe_problem
 INSTRUMENT_REUSED_FOR = timedelta(hours=12)
 RATE_MAX_AGE = timedelta(minutes=1)
 
+# When this process was told that a symbol is not listed. Without it, an agent looping on a wrong
+# symbol would spend the broker's request budget that order sync needs.
+_not_listed: dict[tuple[int, str], datetime] = {}
+_NOT_LISTED_FOR, _MOST_NOT_LISTED = timedelta(seconds=30), 1000
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
 
 class LookupFailed(Exception):
     pass
 
 
-def resolve(broker: Broker, symbol: str, last: Listed | None, book: Book) -> Listed | None:
+def resolve(
+    account: Account, broker: Broker, symbol: str, last: Listed | None, book: Book
+) -> Listed | None:
     """None if the broker does not list it. Raises LookupFailed if that cannot be told."""
     now = clock.now()
     if last and now - last.resolved_at <= INSTRUMENT_REUSED_FOR:
@@ -35,6 +43,8 @@ def resolve(broker: Broker, symbol: str, last: Listed | None, book: Book) -> Lis
         if holding and holding.position
         else None
     )
+    if not (last or held) and now - _not_listed.get((account.pk, symbol), _NEVER) < _NOT_LISTED_FOR:
+        return None
     try:
         instrument = broker.instrument(symbol)
     except Exception as error:
@@ -42,19 +52,28 @@ def resolve(broker: Broker, symbol: str, last: Listed | None, book: Book) -> Lis
         if not (last or held):
             raise LookupFailed from error
         return last or held
-    return Listed(instrument=instrument, resolved_at=now) if instrument else held
+    if instrument:
+        return Listed(instrument=instrument, resolved_at=now)
+    if len(_not_listed) >= _MOST_NOT_LISTED:
+        _not_listed.clear()
+    _not_listed[account.pk, symbol] = now
+    return held
 
 
 def find_instrument(account: Account, broker: Broker, symbol: str, book: Book) -> Instrument | None:
     """For a symbol that is wanted only for its price."""
     last = stored_listing(account, symbol)
     try:
-        listed = resolve(broker, symbol, last, book)
+        listed = resolve(account, broker, symbol, last, book)
     except LookupFailed:
         return None
     if listed and listed is not last:
         store_listing(account, listed)
     return listed.instrument if listed else None
+
+
+def forget_unlisted() -> None:
+    _not_listed.clear()
 
 
 def stored_listing(account: Account, symbol: str) -> Listed | None:

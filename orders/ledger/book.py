@@ -211,7 +211,8 @@ class Book(BaseModel):
     def _value_by_strategy(self) -> dict[str, Decimal]:
         values: dict[str, Decimal] = {}
         for holding in self.holdings.values():
+            unit = holding.unit_value
             for sleeve in holding.sleeves:
                 strategy = sleeve.owner.strategy
-                values[strategy] = values.get(strategy, ZERO) + holding.value(sleeve.size)
+                values[strategy] = values.get(strategy, ZERO) + sleeve.size * unit
         return values

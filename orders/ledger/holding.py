@@ -128,11 +128,12 @@ class Holding(BaseModel):
         largest = max(self.sleeves, key=lambda sleeve: abs(sleeve.size), default=None)
         return largest.owner if largest else Owner()
 
-    def value(self, size: Decimal) -> Decimal:
-        return self.instrument.value_of(size, self.mark or ZERO)
+    @property
+    def unit_value(self) -> Decimal:
+        return (self.mark or ZERO) * self.instrument.point_value
 
-    def exposure(self, sleeve: Sleeve) -> Decimal:
-        return abs(self.value(sleeve.size)) + sleeve.buying + sleeve.shorting
+    def value(self, size: Decimal) -> Decimal:
+        return size * self.unit_value
 
     def open_profit(self, price: Decimal | None = None) -> Decimal:
         price = price or self.mark

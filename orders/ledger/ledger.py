@@ -16,6 +16,7 @@ from guardrails_site import clock
 from guardrails_site.amounts import plain
 from guardrails_site.audit import chain
 from guardrails_site.ids import new_id
+from guardrails_site.inserts import insert
 from guardrails_site.locks import locked
 from orders import sql
 from orders.incidents import open_incident, resolve_incident
@@ -36,6 +37,8 @@ class Ledger:
     def __init__(self, account: Account, snapshot: sql.Snapshot) -> None:
         self.account = account
         self.book = snapshot.book
+        # As it is in the database.
+        self.book_text = snapshot.book_text
         self.shadow = snapshot.shadow
         self.policy = snapshot.policy
         self.policy_version = snapshot.policy_version
@@ -74,7 +77,7 @@ class Ledger:
         """Store a new order and reserve for it. The caller records where it came from."""
         order.account, order.created_at, order.day = self.account, self.now, self.today
         _derive_columns(order)
-        order.save(force_insert=True)
+        insert(order)
         self.book.count(order.claims())
         if order.state in _LAPSING and order.expires_at:
             self.book.next_lapse = min(self.book.next_lapse or order.expires_at, order.expires_at)
@@ -177,8 +180,9 @@ def open_ledger(account: Account) -> Iterator[Ledger]:
         yield ledger
         ledger.book.tidy()
         book_text = ledger.book.model_dump_json(exclude_defaults=True)
-        if book_text != snapshot.book_text:
+        if book_text != ledger.book_text:
             sql.save_book(account, book_text)
+            ledger.book_text = book_text
 
 
 def lapse_due_orders(orders: list[Order]) -> list[Order]:

@@ -102,11 +102,11 @@ class Order(models.Model):
                 condition=Q(filled_at__isnull=False),
                 name="order_filled",
             ),
-            # The condition is always true. It stops SQLite from choosing this index, and walking
-            # the account's whole history, for a query that has no time window.
+            # With no statistics SQLite takes the narrowest index that fits. Without this one, a
+            # search for an account's live orders would walk its whole history in the next.
+            models.Index(fields=["account"], condition=Q(live=True), name="order_live_in_account"),
             models.Index(
-                fields=["account", "effect", "created_at"],
-                condition=Q(created_at__isnull=False),
+                fields=["account", "created_at", "effect", "underlying", "route"],
                 name="order_recent",
             ),
             models.Index(fields=["wire_id"], name="order_wire_id"),

@@ -29,6 +29,7 @@ from guardrails_site.audit import chain
 from guardrails_site.errors import Refused
 from guardrails_site.locks import locked
 from guardrails_site.values import Value
+from orders.facts.quotes import forget_unlisted
 from orders.jobs.schedule import run_job
 from orders.models import Listing
 from policies.intent import Label
@@ -145,6 +146,7 @@ def post_markets(*, account: Account, posted: Sequence[PostedMarket]) -> None:
                 account=account, symbol=item.symbol, defaults=defaults
             )
         # The gate's own copy is now the older one.
+        forget_unlisted()
         Listing.objects.filter(
             account=account, symbol__in=[item.symbol for item in posted]
         ).delete()

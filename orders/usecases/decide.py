@@ -49,11 +49,13 @@ class Judgement:
 def submit_order(request: Request, hint: sql.Snapshot | None = None) -> Answer:
     """Decide, record and reserve; then, unless the caller places it, send.
 
-    `hint` saves a read if the caller has already looked at the book. Raises IdReused.
+    `hint` saves a read if the caller has already looked at the book, and is used up.
+    Raises IdReused.
     """
     broker = connect(request.account)
     hint = hint or sql.snapshot(request.account, request.intent.lead_symbol)
     prices = prepare(request, broker, hint)
+    sql.give_back_book(request.account, hint.book_text, hint.book)
     try:
         with group_turn(hint.group_id), open_ledger(request.account) as ledger:
             if ledger.group_id != hint.group_id:
@@ -72,6 +74,7 @@ def submit_order(request: Request, hint: sql.Snapshot | None = None) -> Answer:
         if "client_" in str(error):
             raise IdReused from error
         raise
+    sql.give_back_book(request.account, ledger.book_text, ledger.book)
     if answer.order and answer.order.state == State.SUBMITTING:
         quote = prices.listed.quote if prices.listed else None
         return replace(answer, order=send_order(answer.order, broker, ledger.rules, quote))

@@ -23,19 +23,29 @@ logger = logging.getLogger(__name__)
 
 
 def halt_opens(
-    *, actor: str, reason: str, account: Account | None = None, agent: Agent | None = None
+    *,
+    actor: str,
+    reason: str,
+    account: Account | None = None,
+    agent: Agent | None = None,
+    close_everything: bool = False,
 ) -> Halt:
     """For an agent, for an account or, with neither, for everything. Cancels working opens."""
     halt = store_halt(
         log=chain_of(account), account=account, agent=agent, reason=reason, actor=actor
     )
-    for covered in covered_accounts(halt):
+    accounts = covered_accounts(halt)
+    # Every wish is stored before any broker is called, so one that hangs holds up no other
+    # account: order sync carries out whatever this has not reached.
+    for covered in accounts if close_everything else ():
+        with open_ledger(covered) as ledger:
+            start_flatten(ledger, reason, actor=actor)
+    for covered in accounts:
         try:
             with open_ledger(covered) as ledger:
                 cancel_barred_opens(ledger)
             send_cancels(covered, connect(covered))
         except Exception:
-            # Order sync makes the same cancels, and the other accounts must not wait for it.
             logger.exception("The halt holds, but cancelling on %s failed.", covered)
     return halt
 
@@ -53,19 +63,22 @@ def throw_kill_switch(
     if close_everything and agent:
         raise Refused("Positions belong to an account. Choose an account to close everything in.")
     reason = reason.strip() or "No reason was given."
-    halt = halt_opens(actor=by.actor, reason=reason, account=account, agent=agent)
-    for covered in covered_accounts(halt) if close_everything else ():
-        with open_ledger(covered) as ledger:
-            start_flatten(ledger, reason, actor=by.actor)
-    return halt
+    return halt_opens(
+        actor=by.actor,
+        reason=reason,
+        account=account,
+        agent=agent,
+        close_everything=close_everything,
+    )
 
 
 def halt_own_opens(*, agent: Agent, reason: str, watched: Sequence[Account] = ()) -> None:
     """`watched` are the accounts on which it has the risk duty. It halts those whole."""
     detail, kind = f"Its own words: {reason}", IncidentKind.AGENT_STOPPED
-    halt_opens(actor=agent.actor, reason=reason, agent=agent)
     for account in watched:
-        halt_opens(actor=agent.actor, reason=reason, account=account)
+        store_halt(log=account.chain, account=account, reason=reason, actor=agent.actor)
+    # This sweeps every account, and so cancels for those halts too.
+    halt_opens(actor=agent.actor, reason=reason, agent=agent)
     halted = " and ".join(account.name for account in watched) or "itself"
     open_incident(
         None, kind, agent.actor, title=f"The agent {agent} halted {halted}", detail=detail

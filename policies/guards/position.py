@@ -11,6 +11,7 @@ def close_within_position(case: Case) -> Findings:
         return
     position = case.facts.position
     live = f", with {plain(position.closing)} already being closed" if position.closing else ""
+    hint = " /positions/close takes a size, and makes room among resting closes." if live else ""
     yield Limit(
         Reason.CLOSE_EXCEEDS_POSITION,
         "position",
@@ -19,7 +20,7 @@ def close_within_position(case: Case) -> Findings:
         per_unit=ONE,
         explain=lambda _: (
             f"The position in {case.instrument.symbol} is {plain(position.size)}"
-            f"{live}, so this order would take it through zero."
+            f"{live}, so this order would take it through zero.{hint}"
         ),
     )
     if case.market.wing:

@@ -5,6 +5,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from brokers.simulator.adapter import Simulator
 from guardrails_site.errors import Refused
 from orders.models import Halt
 from orders.usecases.halts import halt_opens, resume_opens
@@ -254,3 +255,37 @@ def test_an_authorize_runs_nine_statements_whatever_the_ledger_holds(open_gate, 
     # The savepoints are the test's own transaction. The lock is one more statement on PostgreSQL.
     statements = [q["sql"] for q in captured if not re.search("SAVEPOINT|pg_advisory", q["sql"])]
     assert len(statements) == 9, "\n".join(statements)
+
+
+def test_a_loop_on_an_unlisted_symbol_asks_the_broker_twice_a_minute(gate, monkeypatch):
+    asked = []
+    monkeypatch.setattr(Simulator, "instrument", lambda _, symbol: asked.append(symbol))
+
+    for _ in range(6):
+        assert gate.codes(buy(1, "NOPE")) == ["UNKNOWN_INSTRUMENT"]
+        gate.advance("10s")
+
+    assert asked == ["NOPE", "NOPE"]
+
+
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="SQLite plans without statistics")
+def test_no_statement_of_a_decision_or_a_job_walks_the_account_s_history(open_gate):
+    gate = open_gate(policy=preset("stocks").document(), positions={"AAPL": 10})
+    with CaptureQueriesContext(connection) as captured:
+        gate.trade(buy(1, client_order_id="a"))
+        gate.place(sell(1))
+        gate.run("sync_orders", "reconcile", "loss_watch")
+
+    cursor, steps = connection.cursor(), set()
+    for query in captured:
+        if query["sql"].lstrip().startswith("SELECT"):
+            steps |= {
+                row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {query['sql']}").fetchall()
+            }
+    growing = [step for step in steps if re.search("orders_order|orders_entry|audit_event", step)]
+
+    assert [
+        step for step in growing if step.endswith("(account_id=?)") and "order_live" not in step
+    ] == []
+    # Reading the newest entry is the one scan, and it stops at its first row.
+    assert [step for step in growing if step.startswith("SCAN")] in ([], ["SCAN orders_entry"])

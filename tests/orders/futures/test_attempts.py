@@ -23,7 +23,7 @@ def attempt(futures, trailing, start=50000, **prop):
 
 
 def move_to(gate, equity):
-    """By a trade at the broker, so that the stops which an attempt requires are beside the point."""
+    """By a trade at the broker, which needs no stop."""
     points = (Decimal(equity) - gate.book().live_equity()) / 20
     for side, price in (("buy", 20000), ("sell", 20000 + points)):
         gate.step(broker_order={"symbol": NQ, "side": side, "size": 1, "limit_price": price})

@@ -159,7 +159,8 @@ def test_a_later_opposite_signal_stands_and_one_from_the_future_is_refused(futur
 
 def test_blackouts_load_from_a_file_in_the_chosen_zone_and_a_person_removes_them(futures):
     gate = futures()
-    raw = b"News week 46\n\nEvent;From;To\nCPI;10.11.2026 09:55;10.11.2026 10:05\nFOMC;2026-11-18T19:00Z;2026-11-18T19:30Z\n"
+    raw = b"News week 46\n\nEvent;From;To\nCPI;10.11.2026 09:55;10.11.2026 10:05\n"
+    raw += b"FOMC;2026-11-18T19:00Z;2026-11-18T19:30Z\n"
 
     assert upload_blackouts(account=None, raw=raw, zone="America/Chicago", by=gate.person) == 2
     assert gate.codes(long(1)) == ["BLACKOUT"]

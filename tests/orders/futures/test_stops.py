@@ -14,7 +14,8 @@ BRACKET = {"stop_loss": 19990, "take_profit": 20020}
 def resting(gate):
     live = [order for order in gate.broker_orders() if order.status.live]
     return [
-        f"{o.terms.order_type} {o.terms.size - o.filled_size} at {o.terms.stop_price or o.terms.limit_price}"
+        f"{o.terms.order_type} {o.terms.size - o.filled_size} "
+        f"at {o.terms.stop_price or o.terms.limit_price}"
         for o in live
     ]
 
