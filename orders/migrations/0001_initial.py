@@ -917,8 +917,13 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="order",
             index=models.Index(
-                condition=models.Q(("created_at__isnull", False)),
-                fields=["account", "effect", "created_at"],
+                condition=models.Q(("live", True)), fields=["account"], name="order_live_in_account"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="order",
+            index=models.Index(
+                fields=["account", "created_at", "effect", "underlying", "route"],
                 name="order_recent",
             ),
         ),
