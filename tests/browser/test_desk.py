@@ -116,7 +116,7 @@ def test_a_raise_is_rehearsed_and_applies_only_once_a_second_person_signs(demo, 
     signer = browse_as("admin")
     signer.get_by_role("link", name="See the change").click()
     click(signer, "Sign and apply")
-    expect(signer.get_by_text("Applied", exact=True)).to_be_visible()
+    expect(signer.locator(".notice.success")).to_be_visible()
     assert buy_worth(demo, 12000, "SPY", "preview")["reason_codes"] == ["REVIEW_REQUIRED"]
 
 
