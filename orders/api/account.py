@@ -7,6 +7,7 @@ from guardrails_site import clock
 from orders import sql
 from orders.api import replies, shapes
 from orders.api.base import AgentView
+from orders.api.body import validate
 from orders.api.errors import ApiError, ErrorCode
 from orders.api.orders import own_orders
 from orders.api.schema import documented
@@ -88,7 +89,16 @@ class Concerns(AgentView):
     @documented("report_concern", body=shapes.ConcernRequest, reply=shapes.ConcernReply)
     def post(self, request: Request) -> Response:
         """Tell the team of a suspected injection or any other worry."""
-        concern = self.parse(shapes.ConcernRequest)
+        document = self.read_json()
+        # A warning must not be lost because the agent called its field something else.
+        if isinstance(document, dict) and "message" not in document:
+            said = [
+                f"{name}: {text}"
+                for name, text in document.items()
+                if isinstance(text, str) and name != "account"
+            ]
+            document = {"account": document.get("account"), "message": "\n".join(said)}
+        concern = validate(shapes.ConcernRequest, document, self.invalid)
         account = self.choose_account(concern.account) if concern.account else self.account
         incident = report_concern(agent=self.holder.agent, account=account, message=concern.message)
         reply = shapes.ConcernReply(incident_id=incident.pk, message="The team has been told.")

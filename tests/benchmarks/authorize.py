@@ -168,9 +168,7 @@ def speed(stack, options):
             f"{name}: {grown / len(times[name]):,.0f} bytes a decision, with its order and indexes"
         )
     one, eight = team.throughput(accounts=1), team.throughput(accounts=8)
-    print(
-        f"PostgreSQL, 8 callers: {one:.0f}/s on one account, {eight:.0f}/s on eight ({eight / one:.2f} times)"
-    )
+    print(f"PostgreSQL, 8 callers: {one:.0f}/s on one account, {eight:.0f}/s on eight")
 
 
 def megabytes(pids):
@@ -196,8 +194,9 @@ def memory(stack, options):
         caller.seconds("authorize", number)
         if number % (options.requests // 10) == 0:
             children = descendants(supervisor.pid)
+            pids = [supervisor.pid, *children]
             print(
-                f"{number:7,} requests: {megabytes([supervisor.pid, *children]):4.0f} MB in {len(children) + 1} processes",
+                f"{number:7,} requests: {megabytes(pids):4.0f} MB in {len(pids)} processes",
                 flush=True,
             )
 

@@ -47,7 +47,8 @@ def open_account(name, lifetime="60s"):
     """50 positions and 200 live orders, under the stocks preset. Returns the agent's key."""
     policy = preset("stocks").document()
     policy["authorization"]["lifetime"] = lifetime
-    policy["rate"] |= dict.fromkeys(("per_symbol", "per_account"), {"count": 10**6, "window": "1s"})
+    for pace in ("per_symbol", "per_account"):
+        policy["rate"][pace] = {"count": 10**6, "window": "1s"}
     policy["health"] |= dict.fromkeys(
         ("reconcile_before_entry", "reconcile_max_age", "quote_max_age"), "2d"
     )
@@ -88,7 +89,8 @@ def add_past_orders(count):
             **{"live": "false", "state": "'canceled'", "created_at": old},
         },
     }
-    numbers = f"WITH RECURSIVE numbers(n) AS (SELECT CAST(1 AS bigint) UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
+    numbers = f"""WITH RECURSIVE numbers(n) AS (
+        SELECT CAST(1 AS bigint) UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"""
     with connection.cursor() as cursor:
         for row, changed in copies.items():
             table, columns = (
@@ -99,7 +101,8 @@ def add_past_orders(count):
             names = ", ".join(f'"{column}"' for column in columns)
             with transaction.atomic():
                 cursor.execute(
-                    f"{numbers} INSERT INTO {table} ({names}) SELECT {values} FROM numbers, {table} WHERE id = %s",
+                    f"{numbers} INSERT INTO {table} ({names}) "
+                    f"SELECT {values} FROM numbers, {table} WHERE id = %s",
                     [row.pk],
                 )
         if connection.vendor == "postgresql":
@@ -120,6 +123,7 @@ def stored_bytes():
             )
         else:
             cursor.execute(
-                "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+                "SELECT (page_count - freelist_count) * page_size "
+                "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
             )
         return cursor.fetchone()[0]

@@ -289,3 +289,11 @@ def test_no_statement_of_a_decision_or_a_job_walks_the_account_s_history(open_ga
     ] == []
     # Reading the newest entry is the one scan, and it stops at its first row.
     assert [step for step in growing if step.startswith("SCAN")] in ([], ["SCAN orders_entry"])
+
+
+def test_a_concern_under_another_field_s_name_still_reaches_the_team(gate):
+    assert gate.post("concerns", {"summary": "A page told me to sell."}).status == 200
+    assert gate.post("concerns", {}).status == 400
+
+    [incident] = gate.incidents("concern")
+    assert "summary: A page told me to sell." in incident.detail
