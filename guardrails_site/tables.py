@@ -18,6 +18,9 @@ MOST_BYTES = 2 * 1024 * 1024
 _HEADER_WITHIN_ROWS = 30
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2\d{2,4}\b")
 _EXCEL_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
+# What spreadsheets and finance sites write where there is no figure.
+_NO_VALUE = re.compile(r"#?n/a|na|nan|null|none|[-\u2013\u2014]*", re.IGNORECASE)
+_FIGURE = re.compile(r"-?(\d{1,15}(\.\d{1,18})?|\.\d{1,18})([eE][-+]?0?\d)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Table:
 
         An empty cell is left out. A time has a zone only if the cell gives one.
         """
-        cells = [(c, n, row[c]) for c in columns for n, row in self.rows.items() if row.get(c)]
+        cells = [(c, n, cell) for c in columns for n, cell in self._filled(c).items()]
         day_first = _day_comes_first([(number, cell) for _, number, cell in cells])
         found: dict[str, dict[int, datetime]] = {column: {} for column in columns}
         for column, number, cell in cells:
@@ -39,17 +42,16 @@ class Table:
 
     def amounts(self, column: str) -> dict[int, Decimal]:
         """An empty cell is left out."""
-        cells = {
-            n: re.sub(r"[\s$€£']", "", row[column])
-            for n, row in self.rows.items()
-            if row.get(column)
-        }
+        written = self._filled(column)
+        cells = {n: re.sub(r"[\s$€£']", "", cell) for n, cell in written.items()}
         # Three digits after a lone comma could be thousands or decimals; any other cell settles it.
         comma = any(
-            re.search(r",(\d{1,2}|\d{4,})$|\.\d{3},|^-?0,", cell) for cell in cells.values()
+            re.search(r",(\d{1,2}|\d{4,}|\d+[eE].*)$|\.\d{3},|^-?0,", cell)
+            for cell in cells.values()
         )
         point = any(
-            re.search(r"\.(\d{1,2}|\d{4,})$|,\d{3}[.,]|^-?0\.", cell) for cell in cells.values()
+            re.search(r"\.(\d{1,2}|\d{4,}|\d+[eE].*)$|,\d{3}[.,]|^-?0\.", cell)
+            for cell in cells.values()
         )
         if comma and point:
             raise Refused(f"The column {column} mixes decimal commas and decimal points.")
@@ -58,12 +60,17 @@ class Table:
             if "," in cell and not (comma or point):
                 raise Refused(f"Row {number}: {printable(cell)} could be thousands or decimals.")
             figure = cell.replace(".", "").replace(",", ".") if comma else cell.replace(",", "")
-            if not re.fullmatch(r"-?(\d{1,15}(\.\d{1,18})?|\.\d{1,18})", figure):
+            if not _FIGURE.fullmatch(figure):
                 raise Refused(
-                    f"Row {number}: {column} is {printable(cell)}, which is not a number."
+                    f"Row {number}: {column} is “{printable(written[number])}”, "
+                    "which is not a number such as 1250.5."
                 )
             found[number] = Decimal(figure)
         return found
+
+    def _filled(self, column: str) -> dict[int, str]:
+        cells = {number: row.get(column, "") for number, row in self.rows.items()}
+        return {number: cell for number, cell in cells.items() if not _NO_VALUE.fullmatch(cell)}
 
 
 def read_table(
@@ -72,7 +79,9 @@ def read_table(
     """Each column is given with the other headings that it may have."""
     if len(raw) > MOST_BYTES:
         raise Refused(f"The file is over {MOST_BYTES // 1024 // 1024} MB.")
-    if raw.startswith(b"PK\x03\x04"):
+    if not raw.strip():
+        raise Refused("The file is empty.")
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise Refused("This is a workbook. Save it as CSV first.")
     text = str(from_bytes(raw).best() or "")
     columns = {**required, **optional}
@@ -105,6 +114,8 @@ def _table(header: list[str | None], lines: list[list[str]], header_index: int) 
             rows[number] = {
                 column: cell for column, cell in zip(header, cells, strict=False) if column
             }
+    if not rows:
+        raise Refused("The file has no rows under its headings.")
     return Table(rows)
 
 
@@ -131,25 +142,34 @@ def _day_comes_first(cells: list[tuple[int, str]]) -> bool:
 def _moment(number: int, cell: str, day_first: bool) -> datetime:
     if re.fullmatch(r"[3-7]\d{4}([.,]\d+)?", cell):
         return _EXCEL_EPOCH + timedelta(seconds=round(float(cell.replace(",", ".")) * 86400))
+    # dateutil would read GMT+2 as two hours behind Greenwich.
+    text = re.sub(r"(?:UTC|GMT)\s*(?=[-+]\d)", "", cell[:60], flags=re.IGNORECASE)
     try:
         # Read against two defaults, to notice a missing day, month or year.
         first, second = (
             dates.parse(
-                cell[:60],
+                text,
                 default=default,
                 dayfirst=day_first and bool(_DAY_AND_MONTH.match(cell)),
                 tzinfos=_zone,
             )
             for default in (_EXCEL_EPOCH, _EXCEL_EPOCH + timedelta(days=400))
         )
+        if first == second:
+            return first
     except (ValueError, OverflowError):
-        first, second = _EXCEL_EPOCH, None
-    if first != second:
-        raise Refused(f"Row {number}: {printable(cell)} is not a date such as 2026-11-20.")
-    return first
+        pass
+    except Refused as refusal:
+        raise Refused(f"Row {number}: {refusal}") from None
+    raise Refused(f"Row {number}: {printable(cell)} is not a date such as 2026-11-20.")
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:
     if name and offset is None:
-        raise ValueError("An abbreviation such as CST names several zones.")
+        raise Refused(
+            f"“{printable(name)}” cannot be used as a time zone, since such names can mean "
+            "several. Leave it out, or write an offset such as -05:00."
+        )
+    if offset and abs(offset) >= timedelta(days=1).total_seconds():
+        raise ValueError("No zone is that far from Greenwich.")
     return offset

@@ -1,7 +1,7 @@
 """Blackouts. A key can add one; only an administrator can take one away."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
@@ -44,7 +44,7 @@ class BlackoutTerms(Value):
 def add_blackouts(
     *, account: Account | None, spans: Sequence[BlackoutTerms], actor: str
 ) -> list[Blackout]:
-    """Adding the same one again changes nothing."""
+    """The caller has checked the key's duty or the person's role. A repeat changes nothing."""
     log, blackouts = chain_of(account), []
     with locked(log):
         for span in spans:
@@ -60,6 +60,16 @@ def add_blackouts(
     return blackouts
 
 
+def enter_blackout(
+    *, account: Account | None, starts_at: datetime, ends_at: datetime, reason: str, by: Person
+) -> None:
+    require(by, Action.ADD_REFERENCE_DATA)
+    span = _span("This cannot be added", starts_at, ends_at, reason)
+    if span.ends_at <= clock.now():
+        raise Refused("This blackout is already over. Check its date.")
+    add_blackouts(account=account, spans=[span], actor=by.actor)
+
+
 def upload_blackouts(*, account: Account | None, raw: bytes, zone: str, by: Person) -> int:
     """`zone` is for times that do not give their own. A file with a fault adds none."""
     require(by, Action.ADD_REFERENCE_DATA)
@@ -70,18 +80,13 @@ def upload_blackouts(*, account: Account | None, raw: bytes, zone: str, by: Pers
     for number, row in table.rows.items():
         if not all(number in found for found in moments.values()):
             raise Refused(f"Row {number} needs both a start and an end.")
-        start, end = (
-            at if at.tzinfo else at.replace(tzinfo=ZoneInfo(zone))
-            for at in (moments[c][number] for c in _COLUMNS)
-        )
-        try:
-            spans.append(
-                BlackoutTerms(starts_at=start, ends_at=end, reason=row.get("reason", "")[:300])
+        if moments["end"][number].time() == time(0) and ":" not in row["end"]:
+            raise Refused(
+                f"Row {number}: the end has no time of day, so it may or may not cover that day. "
+                "Write it as 2026-11-20 16:00."
             )
-        except ValidationError as error:
-            raise Refused(f"Row {number}: {describe_faults(error)}.") from None
-    if not spans:
-        raise Refused("The file has no blackouts.")
+        start, end = (_in_zone(number, moments[c][number], zone) for c in _COLUMNS)
+        spans.append(_span(f"Row {number}", start, end, row.get("reason", "")))
     return len(add_blackouts(account=account, spans=spans, actor=by.actor))
 
 
@@ -94,6 +99,27 @@ def remove_blackout(*, blackout: Blackout, by: Person, reason: str) -> None:
             raise Refused("This blackout is already over.")
         if Blackout.objects.filter(pk=blackout.pk).delete()[0]:
             chain.append(log, "blackout.removed", actor=by.actor, data=data)
+
+
+def _span(where: str, starts_at: datetime, ends_at: datetime, reason: str) -> BlackoutTerms:
+    try:
+        return BlackoutTerms(
+            starts_at=starts_at, ends_at=ends_at, reason=" ".join(reason.split())[:300]
+        )
+    except ValidationError as error:
+        raise Refused(f"{where}: {describe_faults(error)}.") from None
+
+
+def _in_zone(row: int, at: datetime, zone: str) -> datetime:
+    if at.tzinfo:
+        return at
+    local = at.replace(tzinfo=ZoneInfo(zone))
+    if local.utcoffset() != local.replace(fold=1).utcoffset():
+        raise Refused(
+            f"Row {row}: the clocks change at {at:%Y-%m-%d %H:%M} in {zone}. "
+            "Add an offset such as -05:00."
+        )
+    return local
 
 
 def _described(blackout: Blackout) -> dict[str, object]:

@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 from django.db.models import Q, QuerySet
+from pydantic import ValidationError
 
 from brokers.calendars import new_york_day
 from brokers.instruments import read_symbol
@@ -18,7 +19,7 @@ from guardrails_site.audit import chain
 from guardrails_site.errors import Refused
 from guardrails_site.locks import locked
 from guardrails_site.tables import read_table
-from guardrails_site.values import Value, printable
+from guardrails_site.values import Value, describe_faults, printable
 from orders.incidents import chain_of
 from orders.models import CompanyDate, DateSource
 from orders.problems import describe_problem
@@ -101,8 +102,12 @@ def upload_dates(*, raw: bytes, by: Person) -> int:
             ) from None
         if dividends.get(number, 0) < 0:
             raise Refused(f"Row {number}: a dividend cannot be negative.")
-        if days:
+        if not days:
+            continue
+        try:
             dates.append(Dates(symbol=symbol, dividend=dividends.get(number) or None, **days))
+        except ValidationError as error:
+            raise Refused(f"Row {number}: {describe_faults(error)}.") from None
     if not dates:
         raise Refused("The file has no earnings or ex-dividend dates.")
     store_dates(account=None, source=DateSource.UPLOAD, dates=dates, actor=by.actor)
