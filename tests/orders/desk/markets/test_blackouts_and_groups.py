@@ -1,0 +1,54 @@
+from orders.models import AccountGroup, Blackout
+from tests.orders.desk.markets.support import csv_file, read, send
+from tests.orders.desk.support import logged_in
+from tests.orders.futures.conftest import long, round_trip
+from tests.support.gate import buy
+
+BLACKOUTS = "/admin/blackouts/"
+
+
+def test_a_blackout_is_added_in_the_reader_s_zone_and_removed_with_a_reason(open_gate):
+    gate, other = open_gate(), open_gate("other")
+    span = {"starts_at": "2026-11-10T10:55", "ends_at": "2026-11-10T11:05", "reason": "CPI"}
+
+    assert "must be after the start" in send(BLACKOUTS, **span | {"ends_at": "2026-11-10T10:00"})
+    assert "already over" in send(BLACKOUTS, **span | {"ends_at": "2026-11-10T10:59"})
+    assert "11:05:00 EST In force main" in send(BLACKOUTS, account=gate.account.pk, **span)
+    assert (gate.codes(buy(1)), other.codes(buy(1))) == (["BLACKOUT"], [])
+
+    for reason, codes in (("", ["BLACKOUT"]), ("Postponed.", [])):
+        logged_in().post(f"{BLACKOUTS}{Blackout.objects.get().pk}/remove/", {"reason": reason})
+        assert gate.codes(buy(1)) == codes
+
+
+def test_a_calendar_is_read_in_the_zone_that_was_chosen(gate):
+    calendar = "start,end,reason\n2026-11-10 09:55,2026-11-10 10:05,CPI\n"
+
+    assert "This field is required" in send(BLACKOUTS, file=csv_file(calendar), zone="")
+    text = send(BLACKOUTS, file=csv_file(calendar), zone="America/Chicago")
+
+    assert "Nov 10, 10:55:00 EST to Nov 10, 11:05:00 EST In force Every account" in text
+    assert gate.codes(buy(1)) == ["BLACKOUT"]
+
+
+def test_a_group_is_made_shown_with_its_use_and_edited(futures):
+    one, two = futures("one"), futures("two")
+    group = {"name": "prop", "accounts": [one.account.pk, two.account.pk], "daily_loss": 500}
+    send("/admin/groups/new/", max_exposure=50000, **group)
+    round_trip(one, -50)
+    two.trade(long(1))
+
+    text = read("/admin/groups/")
+    assert "Exposure $40,000 of $50,000 80% Today's loss $100.00 of $500.00" in text
+    assert one.codes(long(1)) == ["GROUP_OVER_LIMIT"]
+    assert "already a group of this name" in send("/admin/groups/new/", **group)
+    assert "already in the group prop" in send("/admin/groups/new/", **group | {"name": "second"})
+
+    path = f"/admin/groups/{AccountGroup.objects.get().pk}/"
+    assert logged_in().get(path).content.count(b" checked") == 2
+    assert "must be above zero" in send(path, max_exposure=-1, **group)
+    assert "No limit on exposure" in send(path, **group | {"name": "renamed"})
+    assert (AccountGroup.objects.get().name, one.codes(long(1))) == ("prop", [])
+
+    one.advance("8h")
+    assert "Today's loss $0.00 of $500.00" in read("/admin/groups/")
