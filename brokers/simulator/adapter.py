@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
 from typing import TypeVar
 
-from django.db.models import Q
-
 from brokers.calendars import ALWAYS_OPEN, Session
 from brokers.errors import BrokerError, BrokerRefused, BrokerUnavailable, LoginExpired
 from brokers.instruments import AssetClass, Instrument
@@ -177,10 +175,7 @@ class Simulator(Broker):
         return self._call(Call.ORDERS, lambda floor, _: floor.find(order_id))
 
     def orders(self, since: datetime) -> list[BrokerOrder]:
-        def read(floor: Floor, _: FaultKind | None) -> list[BrokerOrder]:
-            return [row.order for row in floor.rows.filter(Q(live=True) | Q(placed_at__gte=since))]
-
-        return self._call(Call.ORDERS, read)
+        return self._call(Call.ORDERS, lambda floor, _: floor.blotter.live_or_since(since))
 
     def login_expires_at(self) -> datetime | None:
         with trading_floor(self.account) as floor:

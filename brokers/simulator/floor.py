@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from decimal import Decimal
 
 from brokers.calendars import NEW_YORK, Phase, session_at
-from brokers.models import Account, SimulatedExchange, SimulatedOrder
+from brokers.models import Account, SimulatedExchange
 from brokers.protocol import (
     Activity,
     ActivityKind,
@@ -19,6 +19,7 @@ from brokers.protocol import (
     Terms,
     TimeInForce,
 )
+from brokers.simulator.blotter import Blotter
 from brokers.simulator.exchange import Exchange
 from brokers.simulator.samples import sample_exchange
 from guardrails_site import clock
@@ -28,11 +29,11 @@ from guardrails_site.locks import forbid_under_lock, locked
 
 
 class Floor:
-    def __init__(self, account: Account, exchange: Exchange) -> None:
+    def __init__(self, account: Account, exchange: Exchange, blotter: Blotter) -> None:
         self.account = account
         self.exchange = exchange
+        self.blotter = blotter
         self.now = clock.now()
-        self.rows = SimulatedOrder.objects.filter(account=account).order_by("pk")
 
     def accept(
         self, terms: Terms, wire_id: str | None = None, parent_id: str | None = None
@@ -46,20 +47,17 @@ class Floor:
             placed_at=self.now,
             changed_at=self.now,
         )
-        row = SimulatedOrder.objects.create(
-            account=self.account, order=order, broker_id=order.id, live=True, placed_at=self.now
-        )
-        return self._match(row) if self.exchange.lively and not parent_id else order
+        self.blotter.add(order)
+        return self.match(order) if self.exchange.lively and not parent_id else order
 
     def find(self, order_id: str) -> BrokerOrder | None:
-        row = self.rows.filter(broker_id=order_id).first()
-        return row.order if row else None
+        return self.blotter.find(order_id)
 
     def live_orders(self) -> list[BrokerOrder]:
-        return [row.order for row in self.rows.filter(live=True)]
+        return self.blotter.live()
 
     def all_orders(self) -> list[BrokerOrder]:
-        return [row.order for row in self.rows.all()]
+        return self.blotter.all()
 
     def fill(
         self, order: BrokerOrder, size: Decimal | None = None, price: Decimal | None = None
@@ -69,8 +67,8 @@ class Floor:
         if price is None:
             raise ValueError(f"{order.terms.instrument.symbol} has no quote to fill at")
         size = size or order.terms.size - order.filled_size
-        order = self._store(self.exchange.fill(order, size, price, self.now))
-        self._resize_bracket(order.parent_id or order.id)
+        order = self.blotter.store(self.exchange.fill(order, size, price, self.now))
+        self._resize_bracket(order, size)
         return order
 
     def end(self, order: BrokerOrder, status: Status) -> BrokerOrder:
@@ -89,21 +87,24 @@ class Floor:
         self.exchange.activity.append(activity)
 
     def match_all(self) -> None:
-        for row in self.rows.filter(live=True):
-            if row.order.parent_id:
-                # Its other exit may have just filled.
-                row.refresh_from_db()
-            if row.live:
-                self._match(row)
+        for listed in self.live_orders():
+            # Its other exit may have just filled.
+            order = self.find(listed.id) if listed.parent_id else listed
+            if order and order.status.live:
+                self.match(order)
         self.exchange.settle_expired(self.now)
 
-    def _resize_bracket(self, entry_id: str) -> None:
-        """The exits are for as much as the entry has filled and they have not."""
-        entry = self.find(entry_id)
+    def _resize_bracket(self, filled: BrokerOrder, size: Decimal) -> None:
+        """The exits grow as the entry fills, and shrink together as either of them does."""
+        entry_id = filled.parent_id or filled.id
+        entry = self.find(entry_id) if filled.parent_id else filled
         if entry is None or not (entry.terms.stop_loss or entry.terms.take_profit):
             return
         terms, exits = entry.terms, self._exits(entry_id)
-        left = entry.filled_size - sum((order.filled_size for order in exits), ZERO)
+        left = filled.terms.size - filled.filled_size
+        if filled is entry:
+            live = (order.terms.size - order.filled_size for order in exits if order.status.live)
+            left = size + max(live, default=ZERO)
         left = min(
             left, self.exchange.positions.get(terms.instrument.symbol, ZERO) * terms.side.sign
         )
@@ -131,23 +132,25 @@ class Floor:
                 )
 
     def _exits(self, entry_id: str) -> list[BrokerOrder]:
-        rows = self.rows.filter(placed_at__gte=self.rows.get(broker_id=entry_id).placed_at)
-        return [row.order for row in rows if row.order.parent_id == entry_id]
+        entry = self.find(entry_id)
+        later = self.blotter.live_or_since(entry.placed_at) if entry else []
+        return [order for order in later if order.parent_id == entry_id]
 
     def _change(self, order: BrokerOrder, **changes: object) -> BrokerOrder:
-        return self._store(order.model_copy(update={**changes, "changed_at": self.now}))
+        return self.blotter.store(order.model_copy(update={**changes, "changed_at": self.now}))
 
-    def _match(self, row: SimulatedOrder) -> BrokerOrder:
-        order, terms = row.order, row.order.terms
+    def match(self, order: BrokerOrder) -> BrokerOrder:
+        """Fill it if the market has reached it, or end it if its time is up."""
+        terms = order.terms
         if self._outlived_its_day(order):
             return self.end(order, Status.EXPIRED)
         price = self._touch(terms) if self._trading(terms) else None
         if price is not None:
             sign, stop, limit = terms.side.sign, terms.stop_price, terms.limit_price
-            if stop is not None and not row.triggered and (price - stop) * sign >= 0:
-                row.triggered = True
-                row.save(update_fields=["triggered"])
-            if (stop is None or row.triggered) and (limit is None or (limit - price) * sign >= 0):
+            if stop is not None and (price - stop) * sign >= 0:
+                self.blotter.trigger(order)
+            active = stop is None or self.blotter.is_triggered(order)
+            if active and (limit is None or (limit - price) * sign >= 0):
                 return self.fill(order, price=price)
         if terms.time_in_force in (TimeInForce.IOC, TimeInForce.FOK):
             return self.end(order, Status.CANCELED)
@@ -177,10 +180,6 @@ class Floor:
             return quote.ask - (wing.bid if wing else ZERO)
         return quote.bid - (wing.ask if wing else ZERO)
 
-    def _store(self, order: BrokerOrder) -> BrokerOrder:
-        self.rows.filter(broker_id=order.id).update(order=order, live=order.status.live)
-        return order
-
 
 @contextmanager
 def trading_floor(account: Account) -> Iterator[Floor]:
@@ -191,7 +190,7 @@ def trading_floor(account: Account) -> Iterator[Floor]:
             account=account, state=sample_exchange(clock.now())
         )
         before = row.state.model_dump_json()
-        floor = Floor(account, row.state)
+        floor = Floor(account, row.state, Blotter(account))
         if floor.exchange.lively:
             floor.match_all()
         yield floor
