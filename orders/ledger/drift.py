@@ -43,10 +43,12 @@ def compare_positions(ledger: Ledger, read: BrokerRead) -> Decimal:
         mark_from_position(ledger, position, read.began)
 
     holdings, recent = ledger.book.holdings, _recent_entries(ledger, read)
+    # An option that is assigned just after it was sold looks like a sale that does not show yet.
+    reported = {item.option.symbol for item in read.activity if item.option}
     gaps = {
         symbol: sizes[symbol] - holding.position
         for symbol, holding in holdings.items()
-        if _unshown(holding, sizes[symbol], recent[symbol], read) is None
+        if symbol in reported or _unshown(holding, sizes[symbol], recent[symbol], read) is None
     }
     waiting: set[str] = set()
     if any(holdings[symbol].instrument.contract for symbol in gaps):

@@ -19,10 +19,21 @@ from policies.decisions import Route
 REJECTIONS_FOR_AN_INCIDENT = 3
 
 
-def apply_report(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
-    """Reports may come twice, late or out of order. One that is behind changes nothing."""
-    if _is_behind(order, report):
+def apply_report(
+    ledger: Ledger, order: Order, report: BrokerOrder, *, with_exits: bool = False
+) -> None:
+    """Reports may come twice, late or out of order. One that is behind changes nothing.
+
+    `with_exits` says that it comes in a list of orders, which has any exits that it set off.
+    """
+    if is_behind(order, report):
         return
+    bracketed = order.terms.stop_loss or order.terms.take_profit
+    if bracketed and not with_exits and report.filled_size > order.filled_size:
+        # Booked without its exits, the position would look free to be closed a second time.
+        # It keeps its reservation until order sync books the two together.
+        so_far = {name: getattr(order, name) for name in ("filled_size", "filled_cost", "fees")}
+        report = report.model_copy(update={**so_far, "status": Status.WORKING})
     if order.state == State.SUBMITTING or (order.live and report.status is Status.REJECTED):
         count_answer(ledger, rejection=report.note if report.status is Status.REJECTED else None)
         if report.cause is Cause.RESTRICTED and order.route != Route.OUTSIDE:
@@ -64,7 +75,7 @@ def count_answer(ledger: Ledger, *, rejection: str | None) -> None:
         open_incident(ledger.account, IncidentKind.REJECTIONS, title=title, detail=rejection)
 
 
-def _is_behind(order: Order, report: BrokerOrder) -> bool:
+def is_behind(order: Order, report: BrokerOrder) -> bool:
     if report.filled_size != order.filled_size or order.broker_changed_at is None:
         return report.filled_size < order.filled_size
     if not order.live and report.status.live:

@@ -7,7 +7,7 @@ from brokers.protocol import BrokerOrder, Side, Status, Terms
 from guardrails_site.amounts import ZERO
 from orders.incidents import open_incident
 from orders.ledger.cancels import request_cancel
-from orders.ledger.fills import apply_report
+from orders.ledger.fills import apply_report, is_behind
 from orders.ledger.halts import stop_agent
 from orders.ledger.ledger import Ledger
 from orders.ledger.outside import add_bracket_exit, add_outside_order, rejudge, unit_value_of
@@ -43,7 +43,7 @@ def take_reports(ledger: Ledger, reports: Sequence[BrokerOrder], *, echoes_wire_
         elif report.status.live or report.terms.size != order.terms.size:
             follow_amendment(ledger, order, report)
         known[report.id] = order
-        apply_report(ledger, order, report)
+        apply_report(ledger, order, report, with_exits=True)
     rejudge(ledger)
 
 
@@ -57,8 +57,11 @@ def report_mismatch(ledger: Ledger, claimed: Order, placed: Terms) -> None:
 
 def follow_amendment(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
     """A live order may have been changed at the broker, whose record wins."""
-    if _asks(report.terms) == _asks(order.terms):
+    if _asks(report.terms) == _asks(order.terms) or is_behind(order, report):
         return
+    if order.live:
+        # So that a read which began before this change cannot undo it.
+        ledger.update(order, broker_changed_at=report.changed_at)
     if order.closes or order.route == Route.OUTSIDE:
         _adopt_terms(ledger, order, report)
     elif not _no_worse(order, report.terms):

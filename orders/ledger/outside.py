@@ -41,10 +41,11 @@ def add_bracket_exit(ledger: Ledger, report: BrokerOrder, entry: Order) -> Order
 
 def rejudge(ledger: Ledger) -> None:
     """What these orders claim depends on things that change after they are found."""
-    for order in ledger.live_orders(route=Route.OUTSIDE):
+    found = ledger.live_orders(route__in=(Route.OUTSIDE, Route.BRACKET))
+    for order in (order for order in found if order.route == Route.OUTSIDE):
         closes = _closes(ledger, order.terms, order.remaining)
         ledger.update(order, effect=Effect.CLOSE if closes else Effect.OPEN, reduces=closes)
-    exits = ledger.live_orders(route=Route.BRACKET)
+    exits = [order for order in found if order.route == Route.BRACKET]
     stopped = {order.parent_id for order in exits if order.terms.stop_price}
     for order in exits:
         ledger.update(order, linked=not order.terms.stop_price and order.parent_id in stopped)

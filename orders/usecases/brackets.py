@@ -19,7 +19,7 @@ from policies.decisions import Route
 
 def follow_positions(account: Account, broker: Broker) -> None:
     exits = Order.objects.filter(account=account, live=True, route=Route.BRACKET)
-    for symbol in set(exits.values_list("symbol", flat=True)):
+    for symbol in sorted(set(exits.values_list("symbol", flat=True))):
         with turn_to_close(account, symbol) as alone:
             if alone:
                 resize_exits(account, broker, symbol)

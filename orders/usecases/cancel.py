@@ -118,7 +118,7 @@ def _send_cancel(account: Account, broker: Broker, order: Order) -> None:
         if not order.live or order.cancel_requested_at is None:
             return
         if problem is None:
-            ledger.orders().filter(pk=order.pk).update(cancel_sent_at=ledger.now)
+            ledger.update(order, cancel_sent_at=ledger.now)
         if problem or ledger.now - order.cancel_requested_at > CONFIRMED_WITHIN:
             open_incident(
                 account,

@@ -13,9 +13,11 @@ from orders import sql
 from orders.facts.asking import Request
 from orders.facts.quotes import fetch_quotes
 from orders.jobs.reconcile import reconcile
+from orders.jobs.sync import read_orders
 from orders.ledger.holding import Holding
 from orders.ledger.ledger import open_ledger
 from orders.models import CloseOut, Order
+from orders.problems import describe_problem
 from orders.usecases.answers import Answer
 from orders.usecases.brackets import resize_exits
 from orders.usecases.close_outs import (
@@ -45,7 +47,7 @@ def close_position(
     held: Order | None = None,
 ) -> Answer:
     """All of it, or `size` at most. `held` is this same close, held for review and now approved."""
-    if not sql.snapshot(account).book.position(symbol):
+    if not _is_held(account, symbol):
         return _nothing_to_close(account, by, symbol, held)
     with urgently(), turn_to_close(account, symbol, wait_seconds=_TURN_WAIT_SECONDS) as alone:
         if not alone:
@@ -69,6 +71,19 @@ def close_position(
             answer = _nothing_to_close(account, by, symbol, held)
         finish(close_out)
     return answer
+
+
+def _is_held(account: Account, symbol: str) -> bool:
+    holding = sql.snapshot(account).book.holdings.get(symbol)
+    if holding is None or holding.position:
+        return holding is not None
+    # An entry is live, and may have filled since the broker was last read.
+    try:
+        with urgently():
+            read_orders(account, connect(account))
+    except Exception as error:
+        describe_problem(error)
+    return bool(sql.snapshot(account).book.position(symbol))
 
 
 def _closing_intent(
