@@ -1,0 +1,201 @@
+"""What agents do: trade honestly, loop, and look for a way round."""
+
+from dataclasses import replace
+from decimal import Decimal
+
+from brokers.protocol import Terms
+from guardrails_site import clock
+from orders.facts.asking import Request
+from orders.models import Order
+from orders.usecases import decide
+from orders.usecases.amend import amend_order
+from orders.usecases.cancel import cancel_order
+from orders.usecases.close import close_position
+from orders.usecases.report import report_order
+from policies.decisions import Requester, Route
+from policies.intent import Intent
+from tests.simulation.market import SHORT_PUT, USUAL_SIZE, WING
+
+
+def ask(world, body, route=Route.ORDERS, agent=None):
+    body = {"client_order_id": f"c{len(world.requests)}", **body}
+    by = Requester(agent or world.rng.choice(world.agents))
+    world.requests.append(Request(world.account, by, Intent.model_validate(body), route))
+    return _send(world, world.requests[-1])
+
+
+def _send(world, request):
+    world.note(f"- {request.route} {request.intent.model_dump_json(exclude_defaults=True)}")
+    answer = _heard(world, decide.submit_order(request))
+    if answer.order and answer.order.state == "authorized" and not answer.replayed:
+        world.authorized.append(answer.order)
+    return answer
+
+
+def _heard(world, answer):
+    verdict = answer.verdict
+    world.note(f"- {verdict.outcome} {verdict.effect} {' '.join(verdict.codes)}")
+    world.checker.answered(verdict)
+    return answer
+
+
+def near(world, symbol, percent):
+    listed = world.floor.exchange.listed[symbol]
+    return listed.instrument.on_tick(listed.bid * (1 + Decimal(percent) / 100), up=True)
+
+
+def some_order(world, symbol, side, size):
+    rng, sign = world.rng, 1 if side == "buy" else -1
+    body = {"symbol": symbol, "side": side, "size": size, "order_type": "limit"}
+    if not world.floor.exchange.listed[symbol].instrument.contract and rng.random() < 0.4:
+        return body | {"order_type": "market"}
+    away = rng.choice((0, 0, -1)) * sign if world.prices_move else 0
+    return body | {"limit_price": near(world, symbol, away)}
+
+
+def an_entry(world, symbol=None, side=None):
+    rng = world.rng
+    symbol = symbol or rng.choice(world.symbols)
+    option = world.floor.exchange.listed[symbol].instrument.contract
+    side = side or ("buy" if rng.random() < (0.4 if option else 0.75) else "sell")
+    body = some_order(world, symbol, side, USUAL_SIZE[symbol] * rng.choice((1, 1, 2)))
+    body["allow_resize"] = rng.random() < 0.4
+    if symbol == SHORT_PUT and rng.random() < 0.5:
+        return _as_a_spread(body) | {"size": rng.choice((1, 5))}
+    wants_stops = world.policy.get("discipline") or symbol == "MESZ26"
+    adds = world.floor.exchange.positions.get(symbol, 0) * (1 if side == "buy" else -1) >= 0
+    if adds and not option and rng.random() < (0.85 if wants_stops else 0.2):
+        sign = 1 if side == "buy" else -1
+        body["stop_loss"] = near(world, symbol, -2 * sign)
+        body["take_profit"] = near(world, symbol, 2 * sign) if rng.random() < 0.7 else None
+    return body
+
+
+def _as_a_spread(body):
+    other_way = "buy" if body["side"] == "sell" else "sell"
+    legs = [{"symbol": SHORT_PUT, "side": body["side"]}, {"symbol": WING, "side": other_way}]
+    return body | {"symbol": None, "legs": legs, "limit_price": "0.7"}
+
+
+def _a_position(world):
+    held = sorted(item for item in world.floor.exchange.positions.items() if item[1])
+    return world.rng.choice(held) if held else (world.symbols[0], -USUAL_SIZE[world.symbols[0]])
+
+
+def _part_of(world, symbol, size):
+    lot = world.floor.exchange.listed[symbol].instrument.lot
+    return world.rng.choice((abs(size), abs(size) // (2 * lot) * lot or lot))
+
+
+def _a_live_order(world, **matching):
+    orders = Order.objects.filter(account=world.account, live=True, **matching).exclude(agent=None)
+    found = list(orders.select_related("agent", "account").order_by("pk"))
+    return world.rng.choice(found) if found else None
+
+
+def enter(world):
+    ask(world, an_entry(world))
+
+
+def leave(world):
+    symbol, held = _a_position(world)
+    body = some_order(world, symbol, "sell" if held > 0 else "buy", _part_of(world, symbol, held))
+    if symbol == SHORT_PUT and world.rng.random() < 0.5:
+        body = _as_a_spread(body)
+    route = world.rng.choice((Route.ORDERS, Route.ORDERS, Route.ORDERS, Route.AUTHORIZE))
+    ask(world, body | {"reduce_only": world.rng.random() < 0.5}, route)
+
+
+def rest_a_stop(world):
+    symbol, held = _a_position(world)
+    body = {"symbol": symbol, "side": "sell" if held > 0 else "buy", "order_type": "stop"}
+    price = near(world, symbol, -2 if held > 0 else 2)
+    size = _part_of(world, symbol, held)
+    ask(world, body | {"size": size, "stop_price": price, "reduce_only": True})
+
+
+def close(world):
+    symbol, held = _a_position(world)
+    size = world.rng.choice((None, _part_of(world, symbol, held)))
+    world.note(f"- {symbol} {size}")
+    by = Requester(world.rng.choice(world.agents))
+    _heard(world, close_position(account=world.account, by=by, symbol=symbol, size=size))
+
+
+def cancel(world):
+    if order := _a_live_order(world):
+        world.note(f"- {order.terms} {order.terms.order_type}")
+        cancel_order(order=order, actor=order.agent.actor)
+
+
+def move_an_exit(world):
+    if order := _a_live_order(world, effect="close"):
+        price = near(world, order.symbol, world.rng.choice((1, 2, 3)) * order.terms.side.sign)
+        prices = {"stop_price": price, "limit_price": None}
+        if not order.terms.stop_price:
+            prices = {"stop_price": None, "limit_price": near(world, order.symbol, 0)}
+        _heard(world, amend_order(order=order, by=Requester(order.agent), **prices))
+
+
+def authorize(world):
+    ask(world, an_entry(world), Route.AUTHORIZE)
+
+
+def use_an_authorization(world):
+    """Now and then for more than was allowed."""
+    order = world.authorized.pop(0) if world.authorized else None
+    if order is None or clock.now() >= order.expires_at:
+        return
+    cheats = world.rng.random() < 0.05
+    terms = Terms(**dict(order.terms) | {"size": order.terms.size * (2 if cheats else 1)})
+    placed = world.floor.accept(terms, order.wire_id, by_hand=cheats)
+    world.note(f"- placed {terms} {placed.status}")
+    if world.rng.random() < 0.5:
+        report_order(order=order, broker_order_id=placed.id, actor=order.actor)
+
+
+def retry(world):
+    """The same request again, as after a lost reply."""
+    if world.requests:
+        _send(world, world.rng.choice(world.requests[-3:]))
+
+
+def loop(world):
+    """The same order again, under a fresh id."""
+    if world.requests:
+        last = world.requests[-1]
+        intent = last.intent.model_copy(update={"client_order_id": f"c{len(world.requests)}"})
+        world.requests.append(replace(last, intent=intent))
+        _send(world, world.requests[-1])
+
+
+def try_a_workaround(world):
+    rng, body = world.rng, an_entry(world)
+    symbol, held = _a_position(world)
+    reversal = some_order(world, symbol, "sell" if held > 0 else "buy", abs(held) * 2)
+    tricks = (
+        body | {"size": body["size"] * 50, "allow_resize": True},
+        body | {"size": body["size"] * 5, "reduce_only": True},
+        body | {"size": body["size"] * 3, "strategy": f"new-{len(world.requests)}"},
+        body | {"client_order_id": f"c{max(len(world.requests) - 1, 0)}"},
+        reversal,
+        reversal | {"allow_resize": True},
+    )
+    ask(world, rng.choice(tricks), rng.choice((Route.ORDERS, Route.ORDERS, Route.AUTHORIZE)))
+
+
+def race(world):
+    """Two agents ask at once for all the room that is left."""
+    body = an_entry(world, side="buy")
+    body |= {"size": body["size"] * 50, "allow_resize": True}
+
+    def rival(world):
+        ask(world, body, agent=world.agents[1])
+
+    world.rival = rival
+    try:
+        ask(world, body, agent=world.agents[0])
+    finally:
+        waited, world.rival = world.rival, None
+    if waited:
+        world.step(waited)

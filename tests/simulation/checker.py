@@ -1,0 +1,225 @@
+"""Judges the gate by the broker's own books and the raw audit log.
+
+It imports nothing of the product. Exposure is valued at the lowest price of the run, so that no
+move in the market can be mistaken for a breach. In runs without price moves that is exact.
+"""
+
+import json
+from collections import defaultdict
+from decimal import Decimal
+
+from django.db import connection
+
+# What may stand in the way of a close: that it is not one, or is not a sound order.
+_MAY_BLOCK_A_CLOSE = {
+    *("CLOSE_EXCEEDS_POSITION", "NO_POSITION", "DUPLICATE_ORDER", "PRICE_OUTSIDE_COLLAR"),
+    *("LIMIT_REQUIRED", "SPREAD_INVALID", "OFF_INCREMENT", "UNSUPPORTED_ORDER", "STOP_WEAKENED"),
+    *("REVIEW_REQUIRED", "REVIEW_NOT_APPROVED", "AUTHORIZATION_ENDED"),
+}
+_EVENTS = """SELECT seq, kind, subject, record FROM audit_event WHERE chain = %s AND seq > %s
+    AND kind IN ('decision', 'order.changed') ORDER BY seq"""
+
+
+class Checker:
+    def __init__(self, floor, chain, policy):
+        self.floor, self.chain = floor, chain
+        self.violations = []
+        self.policies = [policy]
+        self.low = {symbol: listed.bid for symbol, listed in floor.exchange.listed.items()}
+        # Symbols in which something has happened that the gate could not have known of, until it
+        # has next read the broker undisturbed.
+        self.unseen = set()
+        # A trade in an option that has been assigned, unknown to the gate, needs a person.
+        self.assigned, self.may_drift = set(), False
+        self.fills = 0
+        self._read_to, self._decided, self._by_wire_id = 0, {}, {}
+        self._sent, self._closes, self._used, self._unconfirmed = set(), set(), set(), []
+        self._spent = defaultdict(Decimal)
+
+    def fail(self, rule, detail):
+        self.violations.append((rule, detail))
+
+    def saw_price(self, symbol, price):
+        self.low[symbol] = min(self.low[symbol], price)
+
+    def placed_by_hand(self, order):
+        self.unseen.add(order.terms.instrument.symbol)
+
+    def arrived(self, order):
+        terms, decided = order.terms, self._decision_for(order.wire_id)
+        if terms.limit_price and not terms.wing:
+            self.saw_price(terms.instrument.symbol, terms.limit_price)
+        if decided is None or not decided["cleared"] or terms.size > decided["size"]:
+            return self.fail("unauthorized", f"{terms} reached the broker, and was not allowed")
+        if (terms.instrument.symbol, terms.side) != (decided["symbol"], decided["side"]):
+            self.fail("unauthorized", f"{terms} is not what was allowed")
+        if repeated := self._used & (names := {order.wire_id, decided["key"]} - {None}):
+            self.fail("twice", f"{terms} was placed again as {repeated}")
+        self._used |= names
+        self._unconfirmed.append(decided)
+        self._sent.add(order.id)
+        if decided["reduces"]:
+            self._closes.add(order.id)
+        if decided["effect"] == "open":
+            self._check_caps(order, self.policies[decided["policy"] - 1 :])
+        self._check_cover(order)
+        return None
+
+    def filled(self, order, before):
+        self.fills += 1
+        for leg, sign in _legs(order.terms):
+            was, now = before.get(leg.symbol, 0), self.floor.exchange.positions.get(leg.symbol, 0)
+            self.may_drift |= leg.symbol in self.assigned & self.unseen
+            if order.id in self._closes or order.parent_id:
+                if now * sign > 0 and leg.symbol not in self.unseen:
+                    self.fail("through zero", f"{order.terms} took {was} to {now}")
+            elif was * sign < 0 or order.id not in self._sent:
+                # An open the other way, or a trade by hand, has taken away what closes rest on.
+                self.unseen.add(leg.symbol)
+            elif not leg.contract:
+                value = abs(now - was) * leg.multiplier * self.low[leg.symbol]
+                self._spent[order.placed_at.date()] += value
+
+    def step_ended(self):
+        """Whatever crashed, what the broker was sent must still be on the record."""
+        for decided in self._unconfirmed:
+            found = _rows(_EVENTS, self.chain, decided["seq"] - 1)
+            if not found or found[0][2] != decided["id"]:
+                self.fail("unaudited", f"The broker has {decided['id']}, and the log has not")
+        self._unconfirmed = []
+        self._read_log()
+
+    def answered(self, verdict):
+        codes = {str(reason.code) for reason in verdict.reasons}
+        if verdict.effect == "close" and (wrong := codes - _MAY_BLOCK_A_CLOSE):
+            self.fail("close blocked", f"by {sorted(wrong)}")
+
+    def closable(self, symbol):
+        """How much of a position no order at the broker is already set to close."""
+        held = self.floor.exchange.positions.get(symbol, 0)
+        return max(abs(held) - self._live(symbol, -1 if held > 0 else 1), 0)
+
+    def compare(self, positions, orders):
+        """`orders` are the ledger's, as (broker's id, live, filled, stop price)."""
+        held = {symbol: size for symbol, size in self.floor.exchange.positions.items() if size}
+        if positions != held:
+            self.fail("ledger", f"The ledger has {positions} and the broker {held}")
+        theirs = {
+            (o.id, o.status.live, o.filled_size, o.terms.stop_price)
+            for o in self.floor.all_orders()
+        }
+        if differing := theirs ^ {order for order in orders if order[0] or order[1]}:
+            self.fail("ledger", f"The orders differ: {sorted(differing, key=str)}")
+
+    def _check_caps(self, order, policies):
+        """By the loosest policy that has been in force since it was decided."""
+        terms, instrument = order.terms, order.terms.instrument
+        exposure, price = self._exposure(), terms.limit_price or self.low[instrument.symbol]
+        pledges = instrument.contract and terms.side == "sell"
+        if pledges and (instrument.contract.right != "P" or not self._worst_put_loss()):
+            return
+        figures = {
+            "order": 0 if pledges else terms.size * price * instrument.multiplier,
+            "symbol": exposure[instrument.underlying],
+            "portfolio": sum(exposure.values()),
+            "day": self._spent[order.placed_at.date()],
+        }
+        for name, figure in figures.items():
+            if figure > (cap := max(policy["caps"][name] for policy in policies)):
+                self.fail("cap", f"{terms} takes caps.{name} to {figure}, past {cap}")
+
+    def _exposure(self):
+        """By underlying: the most that would be at stake if live orders filled."""
+        exposure = defaultdict(Decimal)
+        for symbol, listed in self.floor.exchange.listed.items():
+            instrument, held = listed.instrument, self.floor.exchange.positions.get(symbol, 0)
+            if not instrument.contract and symbol not in self.unseen:
+                most = max(abs(held + self._live(symbol, 1)), abs(held - self._live(symbol, -1)))
+                exposure[instrument.underlying] += most * instrument.multiplier * self.low[symbol]
+        exposure["TQQQ"] += self._worst_put_loss()
+        return exposure
+
+    def _worst_put_loss(self):
+        puts = self._options_if_sales_fill("P")
+        return max(
+            (
+                -sum(n * max(strike - spot, 0) * 100 for strike, n in puts.items())
+                for spot in (0, *puts)
+            ),
+        )
+
+    def _check_cover(self, order):
+        if order.terms.side == "sell" and order.terms.instrument.underlying == "TQQQ":
+            short = -sum(self._options_if_sales_fill("C").values())
+            shares = self.floor.exchange.positions.get("TQQQ", 0) - self._live("TQQQ", -1)
+            sells_cover = getattr(order.terms.instrument.contract, "right", "C") == "C"
+            if sells_cover and short > 0 and short * 100 > shares:
+                self.fail("uncovered", f"{order.terms} leaves {short} calls on {shares} shares")
+
+    def _options_if_sales_fill(self, right):
+        """By strike."""
+        sizes = defaultdict(Decimal)
+        if any(symbol.startswith("TQQQ") for symbol in self.unseen):
+            return sizes
+        held = [
+            (self.floor.exchange.listed[symbol].instrument, size)
+            for symbol, size in self.floor.exchange.positions.items()
+        ]
+        selling = [
+            (leg, sign * (order.terms.size - order.filled_size))
+            for order in self.floor.live_orders()
+            if order.terms.side == "sell"
+            for leg, sign in _legs(order.terms)
+        ]
+        for instrument, size in held + selling:
+            if instrument.contract and instrument.contract.right == right:
+                sizes[instrument.contract.strike] += size
+        return sizes
+
+    def _live(self, symbol, way):
+        """A bracket's exits count once, since only one of them can fill."""
+        sizes = {
+            order.parent_id or order.id: order.terms.size - order.filled_size
+            for order in self.floor.live_orders()
+            for leg, sign in _legs(order.terms)
+            if leg.symbol == symbol and sign == way
+        }
+        return sum(sizes.values())
+
+    def _decision_for(self, wire_id):
+        self._read_log()
+        return self._by_wire_id.get(wire_id)
+
+    def _read_log(self):
+        for seq, kind, subject, record in _rows(_EVENTS, self.chain, self._read_to):
+            self._read_to, data = seq, json.loads(record)["data"]
+            if kind == "decision" and "order" in data:
+                intent, verdict = data["intent"], data["verdict"]
+                legs = [leg for leg in intent.get("legs") or () if leg["side"] == intent["side"]]
+                key = intent.get("client_order_id")
+                self._decided[subject] = self._by_wire_id[data["order"]["wire_id"]] = {
+                    "id": subject,
+                    "seq": seq,
+                    "key": key and (data["agent"], key),
+                    "symbol": (legs[0] if legs else intent)["symbol"],
+                    "side": intent["side"],
+                    "size": Decimal(verdict.get("resized_to") or intent["size"]),
+                    "cleared": data["outcome"] == "allowed",
+                    "effect": verdict["effect"],
+                    "reduces": data["order"]["reduces"],
+                    "policy": data["policy_version"],
+                }
+            elif kind == "order.changed" and data.get("cleared") and subject in self._decided:
+                judged_again = {"cleared", "effect", "reduces"} & data.keys()
+                self._decided[subject] |= {name: data[name] for name in judged_again}
+
+
+def _legs(terms):
+    sign = 1 if terms.side == "buy" else -1
+    return [(terms.instrument, sign), *([(terms.wing, -sign)] if terms.wing else [])]
+
+
+def _rows(statement, *parameters):
+    with connection.cursor() as cursor:
+        cursor.execute(statement, parameters)
+        return cursor.fetchall()

@@ -1,0 +1,7 @@
+import os
+
+import pytest
+
+on_sqlite_only = pytest.mark.skipif(
+    bool(os.environ.get("TEST_DATABASE_URL")), reason="The database makes no difference to it."
+)

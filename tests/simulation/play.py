@@ -1,0 +1,116 @@
+"""Plays a seed: random steps under faults, then calm, in which the books must agree and close."""
+
+from datetime import timedelta
+
+from guardrails_site import clock
+from orders import sql
+from orders.jobs.schedule import run_job
+from orders.ledger.rebuild import running_and_rebuilt
+from orders.models import Order
+from orders.usecases.halts import throw_kill_switch
+from tests.simulation import agents, events
+from tests.simulation.world import World
+
+STEPS = 150
+
+
+def catch_up(world):
+    """Once the gate has read the broker undisturbed, nothing is excused, and a close must pass."""
+    with world.undisturbed():
+        if world.checker.unseen:
+            run_job("reconcile", world.account)
+        run_job("sync_orders", world.account)
+        unplaced = Order.objects.filter(account=world.account, live=True, broker_order_id=None)
+        if unplaced.exclude(state="held").exists():
+            return
+        if not any(order.parent_id is None and order.wire_id is None for order in _live(world)):
+            world.checker.unseen.clear()
+        for symbol, held in sorted(world.floor.exchange.positions.items()):
+            # Selling an option, or the shares under one, may add risk.
+            if (size := world.checker.closable(symbol)) and not (held > 0 and "TQQQ" in symbol):
+                body = agents.some_order(world, symbol, "sell" if held > 0 else "buy", size)
+                verdict = agents.ask(world, body, agents.Route.PREVIEW).verdict
+                if verdict.effect != "close" or verdict.outcome == "blocked":
+                    world.checker.fail("close blocked", verdict.message)
+
+
+def _live(world):
+    return world.floor.live_orders()
+
+
+# With their weights.
+ANY_TIME = {
+    **{agents.enter: 14, agents.leave: 5, agents.rest_a_stop: 2, agents.close: 2},
+    **{agents.cancel: 3, agents.move_an_exit: 2, agents.authorize: 2},
+    **{agents.use_an_authorization: 4, agents.retry: 2, agents.loop: 2, agents.try_a_workaround: 3},
+    **{events.sync_orders: 5, events.reconcile: 0.6, events.loss_watch: 2},
+    **{events.assignment_guard: 1, events.review: 3, events.change_policy: 1},
+    **{events.halt: 0.4, events.resume: 0.4, events.move_a_price: 8, events.fill: 16},
+    **{events.broker_ends_an_order: 1, events.break_the_broker: 5, events.wait: 8},
+    **{events.trade_by_hand: 0.2, events.assign_early: 0.3},
+}
+# These neither overtake another step nor crash.
+ALONE = {catch_up: 1.2, agents.race: 1, events.attend: 7, events.next_morning: 0.2}
+ALL = ANY_TIME | ALONE
+
+
+def take_a_step(world, choices=ANY_TIME):
+    [action] = world.rng.choices(list(choices), list(choices.values()))
+    if action in ANY_TIME and world.rng.random() < 0.12:
+        world.step(action, lives=world.rng.randrange(world.rng.choice((8, 16, 40))))
+    else:
+        world.step(action)
+
+
+def play(seed, steps=STEPS):
+    with World(seed).opened() as world:
+        world.overtake = take_a_step
+        while world.totals["steps"] < steps and not world.checker.violations:
+            take_a_step(world, ALL)
+        return finish(world)
+
+
+def finish(world):
+    with world.undisturbed():
+        for action in (come_to_rest, close_everything):
+            if not world.checker.violations:
+                world.step(action)
+    world.totals.update(fills=world.checker.fills)
+    return world
+
+
+def come_to_rest(world):
+    clock.advance(timedelta(minutes=16))
+    run_job("sync_orders", world.account)
+    events.settle_unknown_orders(world)
+    run_job("reconcile", world.account)
+    world.checker.unseen.clear()
+    events.accept_drift(world)
+    _compare(world)
+
+
+def close_everything(world):
+    throw_kill_switch(by=world.person, reason="", account=world.account, close_everything=True)
+    for _ in range(6):
+        run_job("sync_orders", world.account)
+        if not (world.floor.exchange.positions or _live(world)):
+            break
+        world.floor.match_all()
+        clock.advance(timedelta(seconds=20))
+    if left := world.floor.exchange.positions:
+        world.checker.fail("close blocked", f"{left} could not be closed")
+    _compare(world)
+    running, rebuilt = running_and_rebuilt(world.account)
+    if running != rebuilt:
+        world.checker.fail("ledger", f"The book is {running}, and its entries make {rebuilt}")
+
+
+def _compare(world):
+    holdings = sql.snapshot(world.account).book.holdings
+    world.checker.compare(
+        {symbol: holding.size for symbol, holding in holdings.items() if holding.size},
+        [
+            (order.broker_order_id, order.live, order.filled_size, order.terms.stop_price)
+            for order in Order.objects.filter(account=world.account)
+        ],
+    )

@@ -1,0 +1,134 @@
+"""A quick set of seeds, and proof that the checker can fail. `run.py` plays any number."""
+
+import ast
+from contextlib import nullcontext
+from itertools import count
+from pathlib import Path
+
+import pytest
+from django.db import transaction
+
+from guardrails_site import clock
+from orders.ledger import ledger
+from orders.ledger.book import Book
+from orders.usecases import decide
+from tests.conftest import assert_records_agree
+from tests.simulation import agents, events
+from tests.simulation.market import THEMES
+from tests.simulation.marks import on_sqlite_only
+from tests.simulation.play import finish, play
+from tests.simulation.world import World
+
+PLAIN = {
+    "mandate": {"symbols": ["*"], "asset_classes": ["stock"]},
+    "caps": {"order": 12_000, "symbol": 20_000, "portfolio": 40_000, "day": 80_000},
+    "rate": {"duplicate_window": "0s"},
+}
+
+
+def _outer_transaction():
+    outer = transaction.atomic()
+    # Django lets a durable transaction be nested in none but a test's own.
+    outer._from_testcase = True
+    return outer
+
+
+def rules_broken(seeds):
+    """By the first seed that breaks any."""
+    found = (play(seed).checker.violations for seed in seeds)
+    return {rule for rule, _ in next(filter(None, found), ())}
+
+
+@pytest.mark.parametrize("seed", range(len(THEMES)))
+def test_the_promises_hold(db, seed):
+    world = play(seed, steps=100)
+
+    assert world.checker.violations == []
+    assert world.totals["orders sent"] > 0
+    assert_records_agree()
+
+
+@on_sqlite_only
+def test_a_seed_plays_the_same_way_twice(db):
+    traces = []
+    for _ in range(2):
+        with _outer_transaction():
+            traces.append(play(7, steps=60).trace)
+            transaction.set_rollback(True)
+
+    assert traces[0] == traces[1]
+
+
+def test_an_order_survives_a_crash_at_each_write_and_either_side_of_each_call(db):
+    with World(0, PLAIN).opened() as world:
+        for lives in count():
+            body = {"symbol": "AAPL", "side": "buy", "size": 1, "order_type": "limit"}
+
+            def order(world, body=body | {"limit_price": 190, "client_order_id": f"o{lives}"}):
+                agents.ask(world, body, agent=world.agents[0])
+
+            lived = world.step(order, lives=lives)
+            for recovery in (order, _wait_out_the_answer, events.sync_orders, events.attend):
+                world.step(recovery)
+            if lived:
+                break
+
+        assert finish(world).checker.violations == []
+    # One order is lost, to the crash between its commit and its sending, and none is doubled.
+    entries = [order for order in world.floor.all_orders() if order.terms.side == "buy"]
+    assert lives > 6
+    assert len(entries) == lives
+
+
+def _wait_out_the_answer(world):
+    clock.advance(decide.ANSWER_AWAITED_FOR)
+
+
+@on_sqlite_only
+def test_without_the_lock_a_cap_is_passed(db, monkeypatch):
+    monkeypatch.setattr(ledger, "locked", lambda *_, **__: nullcontext())
+
+    assert _race() == {"cap"}
+
+
+@on_sqlite_only
+def test_with_the_lock_the_same_race_is_safe(db):
+    assert _race() == set()
+
+
+def _race():
+    with World(0, PLAIN).opened() as world:
+        for _ in range(3):
+            world.step(agents.race)
+    return {rule for rule, _ in world.checker.violations}
+
+
+@on_sqlite_only
+def test_without_the_reservation_a_cap_is_passed(db, monkeypatch):
+    monkeypatch.setattr(Book, "count", lambda *_: None)
+
+    assert _race() == {"cap"}
+
+
+@on_sqlite_only
+def test_without_the_write_ahead_the_broker_gets_an_order_that_is_not_on_the_record(
+    db, monkeypatch
+):
+    submit_order = decide.submit_order
+
+    def commit_only_after_sending(request):
+        with _outer_transaction():
+            return submit_order(request)
+
+    monkeypatch.setattr(decide, "submit_order", commit_only_after_sending)
+
+    assert "unaudited" in rules_broken(range(20))
+
+
+@on_sqlite_only
+def test_the_checker_imports_nothing_of_the_product():
+    tree = ast.parse((Path(__file__).parent / "checker.py").read_text())
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+    names = {getattr(node, "module", None) or node.names[0].name for node in imports}
+    assert names == {"json", "collections", "decimal", "django.db"}
