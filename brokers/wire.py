@@ -9,10 +9,6 @@ from brokers.protocol import Side, Terms
 from guardrails_site.amounts import floor_to
 
 
-def opposite(side: Side) -> Side:
-    return Side.SELL if side is Side.BUY else Side.BUY
-
-
 def on_the_grid(terms: Terms, *, spread_tick: Decimal = PENNY) -> Terms:
     """Whole lots and ticks, never worse than authorized: a buy's prices go down, a sell's up."""
 
@@ -23,7 +19,7 @@ def on_the_grid(terms: Terms, *, spread_tick: Decimal = PENNY) -> Terms:
         below = floor_to(price, tick)
         return _above_zero(below + tick if side is Side.SELL and below < price else below, "price")
 
-    exit_side = opposite(terms.side)
+    exit_side = terms.side.opposite
     return terms.model_copy(
         update={
             "size": _above_zero(floor_to(terms.size, terms.instrument.lot), "size"),

@@ -64,9 +64,18 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": 5,
-        # Without recursive triggers, INSERT OR REPLACE would slip past the append-only ones.
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
-        "PRAGMA recursive_triggers=ON",
+        "init_command": ";".join(
+            [
+                # An audit event is a little over 2 KB, and would waste half of a 4 KB page.
+                "PRAGMA page_size=2048",
+                "PRAGMA journal_mode=WAL",
+                "PRAGMA synchronous=FULL",
+                # Each checkpoint stalls one request, so they are kept to one in several hundred.
+                "PRAGMA wal_autocheckpoint=10000",
+                # Without this, INSERT OR REPLACE would slip past the append-only triggers.
+                "PRAGMA recursive_triggers=ON",
+            ]
+        ),
     }
 elif _database.get("ENGINE") == "django.db.backends.postgresql":
     _options = _database.setdefault("OPTIONS", {})

@@ -9,7 +9,7 @@ from brokers.alpaca import shapes
 from brokers.alpaca.assets import FINEST_STEP, named
 from brokers.instruments import AssetClass, Instrument
 from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status, Terms, TimeInForce
-from brokers.wire import dearer_first, is_vertical, on_the_grid, opposite
+from brokers.wire import dearer_first, is_vertical, on_the_grid
 from guardrails_site.amounts import ONE, ZERO, plain
 
 _WORKING = (
@@ -43,7 +43,7 @@ def new_order(request: OrderRequest) -> dict[str, Any]:
     }
     leg = _leg(terms.instrument, terms.side, request.closes)
     if terms.wing:
-        legs = (leg, _leg(terms.wing, opposite(terms.side), request.closes))
+        legs = (leg, _leg(terms.wing, terms.side.opposite, request.closes))
         return body | {"order_class": "mleg", "legs": [each | {"ratio_qty": "1"} for each in legs]}
 
     if terms.stop_loss:

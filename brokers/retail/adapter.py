@@ -19,7 +19,7 @@ from brokers.replies import batches, readable
 from brokers.retail.refusals import NotFound
 from brokers.retail.symbols import INDEXES, is_option
 from brokers.stand_in import is_stand_in
-from brokers.wire import on_the_grid, opposite
+from brokers.wire import on_the_grid
 from guardrails_site import clock
 
 STOCKS_AND_OPTIONS = frozenset({AssetClass.STOCK, AssetClass.OPTION})
@@ -173,7 +173,7 @@ class RetailAdapter(Adapter):
 
 
 def legs_of(terms: Terms) -> list[tuple[Instrument, Side]]:
-    wing = [(terms.wing, opposite(terms.side))] if terms.wing else []
+    wing = [(terms.wing, terms.side.opposite)] if terms.wing else []
     return [(terms.instrument, terms.side), *wing]
 
 

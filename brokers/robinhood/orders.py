@@ -8,7 +8,7 @@ from brokers import listings
 from brokers.instruments import Instrument
 from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status, Terms, TimeInForce
 from brokers.robinhood import shapes
-from brokers.wire import dearer_first, is_vertical, opposite
+from brokers.wire import dearer_first, is_vertical
 from guardrails_site.amounts import ZERO, plain
 
 _WORKING = ("new", "queued", "unconfirmed", "confirmed", "pending_cancelled", "locating")
@@ -40,7 +40,7 @@ def option_arguments(request: OrderRequest, ids: list[str]) -> dict[str, Any]:
     terms, effect = request.terms, "close" if request.closes else "open"
     legs = [
         {"option_id": uuid, "side": side.value, "position_effect": effect, "ratio_quantity": 1}
-        for uuid, side in zip(ids, (terms.side, opposite(terms.side)), strict=False)
+        for uuid, side in zip(ids, (terms.side, terms.side.opposite), strict=False)
     ]
     arguments = _arguments(request, "price") | {"legs": legs}
     if terms.wing:

@@ -20,6 +20,7 @@ def api_shortcut(get_response: Handler) -> Handler:
         match = request.resolver_match = resolve(request.path_info)
         response = match.func(request, *match.args, **match.kwargs)
         rendered: HttpResponse = response.render() if hasattr(response, "render") else response
+        rendered.headers["Content-Length"] = len(rendered.content)
         return rendered
 
     return middleware

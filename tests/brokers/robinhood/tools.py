@@ -6,7 +6,6 @@ from decimal import Decimal
 
 from brokers.instruments import AssetClass, Right
 from brokers.protocol import OrderType, Side, Status, Terms
-from brokers.wire import opposite
 from guardrails_site.amounts import plain
 from tests.brokers.book import Rejected
 
@@ -313,7 +312,7 @@ class Tools:
             }
         legs = [leg(terms.instrument, terms.side, lambda f: f.price + (f.wing_price or 0))]
         if terms.wing:
-            legs.insert(0, leg(terms.wing, opposite(terms.side), lambda fill: fill.wing_price))
+            legs.insert(0, leg(terms.wing, terms.side.opposite, lambda fill: fill.wing_price))
         return row | {
             "chain_symbol": terms.instrument.underlying,
             "direction": "debit" if terms.side is Side.BUY else "credit",
