@@ -27,7 +27,10 @@ class Plan(models.Model):
     order = models.ForeignKey(Order, on_delete=models.PROTECT, null=True, db_index=False)
 
     class Meta:
-        indexes = [models.Index(fields=["account", "id"], name="plan_by_account")]
+        indexes = [
+            models.Index(fields=["account", "id"], name="plan_by_account"),
+            models.Index(fields=["account", "day"], name="plan_by_day"),
+        ]
 
 
 class Grade(models.TextChoices):
