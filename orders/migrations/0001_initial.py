@@ -975,6 +975,10 @@ class Migration(migrations.Migration):
             model_name="plan",
             index=models.Index(fields=["account", "id"], name="plan_by_account"),
         ),
+        migrations.AddIndex(
+            model_name="plan",
+            index=models.Index(fields=["account", "day"], name="plan_by_day"),
+        ),
         migrations.AddConstraint(
             model_name="signal",
             constraint=models.UniqueConstraint(
