@@ -38,12 +38,14 @@ def wait_for(condition, seconds=90):
 class Installation:
     """Use it as a context manager. It is on PostgreSQL if the tests are."""
 
-    def __init__(self, folder, **environment):
+    def __init__(self, folder, on_postgres=True, **environment):
         self.folder = Path(folder) / "data"
         self.log = Path(folder) / "output.log"
         self.processes = []
-        self.database = f"guardrails_{uuid.uuid4().hex}" if POSTGRES else None
-        url = urlsplit(POSTGRES)._replace(path=f"/{self.database}").geturl() if POSTGRES else ""
+        self.database = f"guardrails_{uuid.uuid4().hex}" if POSTGRES and on_postgres else None
+        url = (
+            urlsplit(POSTGRES)._replace(path=f"/{self.database}").geturl() if self.database else ""
+        )
         self.environment = os.environ | {
             "GUARDRAILS_DATA_DIR": str(self.folder),
             "DATABASE_URL": url,
@@ -57,8 +59,7 @@ class Installation:
         return self
 
     def __exit__(self, *_):
-        for process in self.processes:
-            self.kill(process)
+        self.kill_all()
         if self.log.exists():
             print(self.log.read_text())
         if self.database:
@@ -114,6 +115,10 @@ class Installation:
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
         process.wait()
+
+    def kill_all(self):
+        for process in reversed(self.processes):
+            self.kill(process)
 
     def _command(self, arguments):
         return [sys.executable, str(ROOT / "manage.py"), *map(str, arguments)]
