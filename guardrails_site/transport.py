@@ -25,8 +25,13 @@ class Channel(virtual.Channel):
 
     def _put(self, queue: str, message: Any, **_: Any) -> None:
         draft = self._folder(queue) / new_id("message")
-        draft.write_text(json.dumps(message))
-        draft.rename(draft.with_suffix(".json"))
+        try:
+            draft.write_text(json.dumps(message))
+            draft.rename(draft.with_suffix(".json"))
+        except OSError:
+            # On a full disk, each attempt would leave an empty file behind.
+            draft.unlink(missing_ok=True)
+            raise
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         for path in self._waiting(queue):
