@@ -1,6 +1,7 @@
 """Celery carries only reminders to run a job. The work itself waits in database rows."""
 
 from celery import Celery
+from celery.signals import setup_logging
 from django.conf import settings
 
 app = Celery("guardrails", include=["orders.tasks"])
@@ -12,12 +13,18 @@ app.conf.update(
     # Nothing about the schedule needs to outlive beat: every job runs at start-up.
     beat_scheduler="celery.beat:Scheduler",
     worker_enable_remote_control=False,
-    worker_hijack_root_logger=False,
-    worker_redirect_stdouts=False,
+    # No task of ours is affected, but Celery warns at each reconnection until this is set.
+    worker_cancel_long_running_tasks_on_connection_loss=True,
     # With a prefetch limit, a thread pool's acknowledgements can stall the queue for seconds.
     worker_prefetch_multiplier=0,
 )
 if settings.REDIS_URL:
     app.conf.update(broker_url=settings.REDIS_URL)
 else:
-    app.conf.update(broker_transport="guardrails_site.transport:Transport")
+    # The host is never used, but kombu warns without one.
+    app.conf.update(broker_url="localhost", broker_transport="guardrails_site.transport:Transport")
+
+
+@setup_logging.connect
+def keep_our_logging(**_: object) -> None:
+    """Celery sets up logging of its own unless something listens for this."""

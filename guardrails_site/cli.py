@@ -9,7 +9,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
-from guardrails_site import datadir
+from guardrails_site import datadir, logs
 
 
 def main() -> None:
@@ -25,6 +25,7 @@ def main() -> None:
             settings.INSTALLED_APPS  # noqa: B018
         except (ImproperlyConfigured, OSError) as error:
             sys.exit(f"Cannot start: {error}")
+        logs.capture_crashes()
         execute_from_command_line(sys.argv)
 
 

@@ -1,4 +1,5 @@
 import re
+import sys
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -46,13 +47,19 @@ if PUBLIC_URL:
         SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
         SECURE_SSL_HOST = _public[2]
         SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-        # The supervisor, and agents on this machine, reach the port without the proxy.
-        SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^api/"]
+        # Probes, and agents on this machine, reach the port without the proxy.
+        SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$", r"^api/"]
         SECURE_HSTS_SECONDS = 365 * 86400
         SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
-WEB_THREADS = 8
-JOB_THREADS = 32
+METRICS_TOKEN: str = env("GUARDRAILS_METRICS_TOKEN", default="").strip()
+if 0 < len(METRICS_TOKEN) < 32:
+    raise ImproperlyConfigured(
+        "GUARDRAILS_METRICS_TOKEN needs 32 characters or more. Try: openssl rand -hex 32"
+    )
+
+# They are started as they are needed. guardrails_site.threads shares them out.
+WEB_THREADS = JOB_THREADS = 64
 
 _database: dict[str, Any] = (
     env.db_url("DATABASE_URL")
@@ -79,8 +86,18 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
     }
 elif _database.get("ENGINE") == "django.db.backends.postgresql":
     _options = _database.setdefault("OPTIONS", {})
-    _options["pool"] = {"min_size": 1, "max_size": JOB_THREADS + 2, "timeout": 3}
-    _options["options"] = f"-c lock_timeout=5s {_options.get('options', '')}"
+    _options["pool"] = {
+        "min_size": 1,
+        "max_size": max(WEB_THREADS, JOB_THREADS) + 2,
+        "timeout": 3,
+        # The pool's waits between attempts double, and would outlast a long outage by minutes.
+        "reconnect_timeout": 3,
+    }
+    # Keepalives free the locks of a machine that has vanished, which would otherwise take hours.
+    _options["options"] = (
+        "-c lock_timeout=5s -c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 "
+        f"-c tcp_keepalives_count=3 {_options.get('options', '')}"
+    )
     _options.setdefault("connect_timeout", 3)
 else:
     raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
@@ -191,11 +208,19 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],
 }
 
+_log_format = env("GUARDRAILS_LOG_FORMAT", default="").strip().lower() or (
+    "text" if sys.stderr.isatty() else "json"
+)
+if _log_format not in ("json", "text"):
+    raise ImproperlyConfigured("GUARDRAILS_LOG_FORMAT must be json or text.")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "json": {"()": "guardrails_site.logs.JsonLines"},
+        "text": {"()": "guardrails_site.logs.PlainLines"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
@@ -203,6 +228,7 @@ LOGGING = {
         "django.request": {"level": "ERROR"},
         "django.security": {"level": "CRITICAL"},
         "axes": {"level": "ERROR"},
+        "_granian": {"level": "ERROR"},
         # Written to only for an account that has asked for its reads to be logged.
         "brokers.calls": {"level": "INFO"},
     },

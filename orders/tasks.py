@@ -2,14 +2,19 @@
 
 from typing import Any
 
-from celery.signals import task_postrun, worker_ready
+from celery.signals import beat_init, task_postrun, worker_ready
+from django.conf import settings
 from django.db import close_old_connections
 
 from brokers.models import Account
 from guardrails_site.celery import app
+from guardrails_site.threads import Lanes, NoThread
 from orders.alerts.job_runs import note_run
 from orders.jobs.job import AccountJob
 from orders.jobs.schedule import JOBS, run_job
+
+# By venue, since a broker that hangs usually does so for all of its accounts.
+lanes = Lanes(threads=settings.JOB_THREADS, running=settings.JOB_THREADS)
 
 
 @app.task
@@ -22,13 +27,18 @@ def start_job(*, job: str) -> None:
         run_for_account.apply_async(kwargs=arguments, expires=_lifetime(job))
 
 
-@app.task
+@app.task(max_retries=None)
 def run_for_account(*, job: str, account_id: int) -> None:
     account, details = Account.objects.get(pk=account_id), JOBS[job]
-    if isinstance(details, AccountJob) and details.is_due(account):
-        run_job(job, account)
-    else:
+    if not (isinstance(details, AccountJob) and details.is_due(account)):
         note_run(job, account)
+        return
+    try:
+        with lanes.turn(account.venue):
+            run_job(job, account)
+    except NoThread:
+        # It keeps its expiry, which is what ends the retries.
+        run_for_account.retry(countdown=1)
 
 
 @task_postrun.connect
@@ -36,6 +46,8 @@ def return_the_connection(**_: Any) -> None:
     close_old_connections()
 
 
+# A restarted beat counts every interval afresh, which would make each job late.
+@beat_init.connect
 @worker_ready.connect
 def run_everything_at_start(**_: Any) -> None:
     for job in JOBS:

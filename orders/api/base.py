@@ -1,10 +1,12 @@
 """What every call does: authenticate, spend from a budget, parse, and put refusals on record."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import simplejson
 from django.db import DatabaseError
+from django.http import HttpRequest, HttpResponseBase
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import BaseContentNegotiation
@@ -16,12 +18,13 @@ from rest_framework.views import APIView
 from brokers.models import Account
 from guardrails_site.access.keys import hash_key, without_keys
 from guardrails_site.audit import chain, tally
+from guardrails_site.threads import NoThread
 from guardrails_site.values import printable
 from orders import sql
 from orders.api import body
 from orders.api.body import Shape
 from orders.api.errors import ApiError, ErrorCode, as_api_error
-from orders.api.throttle import Budget, seconds_to_wait
+from orders.api.throttle import Budget, lanes, seconds_to_wait
 from orders.incidents import chain_of
 from orders.models import Duty
 
@@ -79,7 +82,12 @@ class AgentView(APIView):
     # Set once known, so that a refusal goes into the right account's log.
     account: Account | None = None
     raw = b""
-    _spent = False
+    _spent: Budget | None = None
+    _chosen: Account | None = None
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        with ExitStack() as self._turn:
+            return super().dispatch(request, *args, **kwargs)
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
@@ -91,11 +99,12 @@ class AgentView(APIView):
             self.spend(self.budget)
 
     def spend(self, budget: Budget) -> None:
-        self._spent = True
+        self._spent = budget
         if wait := seconds_to_wait(self.holder.key_id, budget):
             tally.count("requests.throttled", self.holder.agent.actor)
             message = f"This key has sent too many requests. Wait {wait} s."
             raise ApiError(ErrorCode.THROTTLED, message, {"Retry-After": str(wait)})
+        self._take_turn()
 
     def parse(self, shape: type[Shape]) -> Shape:
         return body.validate(shape, self.read_json(), self.invalid)
@@ -119,10 +128,12 @@ class AgentView(APIView):
         if account is None:
             message = f"This key may not use that account. It has: {names}."
             raise ApiError(ErrorCode.ACCOUNT_NOT_GRANTED, message)
-        self.account = account
+        self.account = self._chosen = account
         if duties and (duty := self.holder.duties[account.pk]) not in duties:
             message = f"That takes a {' or '.join(duties)} key, and this is a {duty} key."
             raise ApiError(ErrorCode.DUTY_FORBIDS, message)
+        if self._spent:
+            self._take_turn()
         return account
 
     def handle_exception(self, exc: Exception) -> Response:
@@ -131,6 +142,8 @@ class AgentView(APIView):
             return error.response()
         try:
             if not self._spent:
+                # Recording a refusal needs no broker, so it does not queue behind the account.
+                self._chosen = None
                 self.spend(Budget.GENERAL)
             return error.response(**self.record_refusal(error))
         except (ApiError, DatabaseError) as second:
@@ -146,6 +159,21 @@ class AgentView(APIView):
     def what_was_sent(self) -> dict[str, Any]:
         call = without_keys(f"{self.request.method} {self.request.path}")
         return {"call": printable(call, most=200), **body.excerpt(self.raw)}
+
+    def _take_turn(self) -> None:
+        """An account's opens, its exits and its reads each have a lane of their own. Until a call
+        has named an account, and a halt never does, it is in its agent's lane for that call."""
+        whose = self._chosen.pk if self._chosen else (self.holder.agent.pk, type(self).__name__)
+        self._turn.close()
+        try:
+            self._turn.enter_context(lanes.turn((whose, self._spent, self.request.method)))
+        except NoThread:
+            tally.count("requests.throttled", self.holder.agent.actor)
+            message = (
+                "Too many earlier requests like this one are unanswered, so this one was not "
+                "carried out. The account's broker may be slow. Wait 1 s."
+            )
+            raise ApiError(ErrorCode.THROTTLED, message, {"Retry-After": "1"}) from None
 
     def _granted(self, name: object) -> Account | None:
         return next((account for account in self.holder.accounts if account.name == name), None)

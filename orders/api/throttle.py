@@ -13,6 +13,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from guardrails_site import clock
+from guardrails_site.threads import Lanes
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +53,8 @@ class Counts:
 
 
 counts = Counts()
+# An account's decisions take turns under its lock anyway, so more at once would gain little.
+lanes = Lanes(threads=settings.WEB_THREADS, running=4, wait_seconds=10)
 
 
 def seconds_to_wait(key_id: int, budget: Budget) -> int:

@@ -30,4 +30,5 @@ class Command(BaseCommand):
             respawn_failed_workers=True,
             workers_kill_timeout=10,
             log_level=LogLevels.error,
+            log_dictconfig=settings.LOGGING,
         ).serve()
