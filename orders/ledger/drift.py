@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from brokers.protocol import Activity, BrokerPosition
 from guardrails_site.amounts import ZERO, plain
-from orders.incidents import open_incident
+from orders.incidents import open_incident, resolve_incident
 from orders.ledger.holding import Holding, OpenDrift
 from orders.ledger.ledger import Ledger
 from orders.ledger.settlement import settle_options
@@ -43,6 +43,10 @@ def compare_positions(ledger: Ledger, read: BrokerRead) -> Decimal:
         mark_from_position(ledger, position, read.began)
 
     holdings, recent = ledger.book.holdings, _recent_entries(ledger, read)
+    # What may have been lag is judged afresh by each read.
+    in_doubt = [held for held in holdings.values() if held.drift and held.drift.may_be_lag]
+    for holding in in_doubt:
+        holding.drift = None
     # An option that is assigned just after it was sold looks like a sale that does not show yet.
     reported = {item.option.symbol for item in read.activity if item.option}
     gaps = {
@@ -64,6 +68,10 @@ def compare_positions(ledger: Ledger, read: BrokerRead) -> Decimal:
             unshown_cost += sum(buys, ZERO) * holding.instrument.point_value
         if holding.drift:
             _raise_incident(ledger, holding)
+    for holding in in_doubt:
+        if holding.drift is None:
+            symbol, resolution = holding.instrument.symbol, "The broker was slow to show our fills."
+            resolve_incident(ledger.account, IncidentKind.DRIFT, symbol, resolution=resolution)
     return unshown_cost
 
 
@@ -100,6 +108,16 @@ def _unshown(
     return None
 
 
+def _within_reach(holding: Holding, reported: Decimal, recent: list[Entry]) -> bool:
+    """Whether some part of the recent fills makes up the gap.
+
+    Several fills at the venue may have been booked as one, and in another order.
+    """
+    sizes = [entry.size for entry in recent if entry.kind in _MAY_LAG]
+    sold, bought = sum(n for n in sizes if n < 0), sum(n for n in sizes if n > 0)
+    return sold <= holding.position - reported <= bought
+
+
 def _differs(
     ledger: Ledger, holding: Holding, sizes: dict[str, Decimal], recent: list[Entry]
 ) -> None:
@@ -121,13 +139,19 @@ def _differs(
         ):
             ledger.adjust(instrument, difference, "Dust: the broker's figure was taken.")
             return
+    may_be_lag = _within_reach(holding, reported, recent)
+    if holding.drift and may_be_lag and abs(reported) > abs(holding.position):
+        # The figure may be from before our latest closes.
+        return
     over = reported * holding.size < 0 or abs(reported) > abs(holding.size)
     # Drift never heals by itself, so it never softens from OVER to UNDER either.
     was_over = holding.drift is not None and holding.drift.kind is DriftKind.OVER
     kind = DriftKind.OVER if over or was_over else DriftKind.UNDER
     if _was_adjusted(ledger, holding, sizes):
         kind = DriftKind.ADJUSTED
-    holding.drift = OpenDrift(kind=kind, broker_size=reported)
+    holding.drift = OpenDrift(
+        kind=kind, broker_size=reported, may_be_lag=may_be_lag and not holding.drift
+    )
     data = {"kind": kind, "ledger": holding.size, "broker": reported}
     ledger.record("drift.found", data, subject=instrument.symbol)
 
@@ -155,12 +179,13 @@ def _raise_incident(ledger: Ledger, holding: Holding) -> None:
     instrument, kind = holding.instrument, holding.drift.kind
     blocked = "All opens" if kind is DriftKind.OVER else f"Opens in {instrument.family}"
     why = "A corporate action has adjusted this option. " if kind is DriftKind.ADJUSTED else ""
+    unless = ", or it catches up with our recent fills" if holding.drift.may_be_lag else ""
     open_incident(
         ledger.account,
         IncidentKind.DRIFT,
         instrument.symbol,
-        title=f"The broker holds {plain(holding.position)} {instrument.symbol} and the ledger "
-        f"has {plain(holding.size)}",
-        detail=f"{why}{blocked} are blocked until a person accepts the broker's figure.",
+        title=f"The broker holds {plain(holding.drift.broker_size)} {instrument.symbol} and the "
+        f"ledger has {plain(holding.size)}",
+        detail=f"{why}{blocked} are blocked until a person accepts the broker's figure{unless}.",
         severity=Severity.WARNING if kind is DriftKind.UNDER else Severity.CRITICAL,
     )

@@ -82,6 +82,8 @@ class Sleeve(BaseModel):
 class OpenDrift(BaseModel):
     kind: DriftKind
     broker_size: Decimal
+    # The broker may only be slow to show a part of our recent fills.
+    may_be_lag: bool = False
 
 
 class Holding(BaseModel):
@@ -101,7 +103,13 @@ class Holding(BaseModel):
     @property
     def position(self) -> Decimal:
         """The size that closes are judged by."""
-        return self.drift.broker_size if self.drift else self.size
+        if self.drift is None:
+            return self.size
+        theirs = self.drift.broker_size
+        if self.drift.may_be_lag and (abs(theirs) > abs(self.size) or theirs * self.size < 0):
+            # Going by a figure from before our closes would close them a second time.
+            return self.size
+        return theirs
 
     @property
     def closing(self) -> Decimal:

@@ -97,6 +97,11 @@ def _drifted(ledger: Ledger, symbol: str) -> Holding:
     holding = ledger.book.holdings.get(symbol)
     if holding is None or holding.drift is None:
         raise Refused(f"The broker and the ledger no longer disagree about {symbol}.")
+    if holding.position != holding.drift.broker_size:
+        raise Refused(
+            f"The broker may only be slow to show recent fills in {symbol}. Look again in a few "
+            "minutes."
+        )
     return holding
 
 

@@ -91,7 +91,9 @@ class Checker:
 
     def answered(self, verdict):
         codes = {str(reason.code) for reason in verdict.reasons}
-        if verdict.effect == "close" and (wrong := codes - _MAY_BLOCK_A_CLOSE):
+        # An order that was cut down to a close carries the reasons against its full size.
+        refused = verdict.effect == "close" and not verdict.resized_to
+        if refused and (wrong := codes - _MAY_BLOCK_A_CLOSE):
             self.fail("close blocked", f"by {sorted(wrong)}")
 
     def closable(self, symbol):

@@ -4,9 +4,11 @@ import pytest
 
 from brokers.protocol import ActivityKind, Terms
 from brokers.simulator.floor import trading_floor
+from guardrails_site.errors import Refused
 from orders import sql
 from orders.jobs.schedule import run_job
 from orders.models import Entry, Incident, Order
+from orders.usecases.corrections import accept_broker_position
 from orders.usecases.setup import add_account
 from tests.support.gate import buy, sell
 
@@ -51,6 +53,52 @@ def test_a_lagging_venue_is_not_drift_and_allows_no_second_close(open_gate):
     gate.run("reconcile")
 
     assert (gate.incidents(), gate.codes(sell(49))) == ([], ["SHORT_NOT_ALLOWED"])
+
+
+def test_a_close_that_the_broker_shows_in_part_is_not_closed_again(open_gate):
+    gate = open_gate(positions={"AAPL": 50})
+    gate.trade(sell(40))
+    gate.step(broker_positions={"AAPL": 30})
+    gate.run("reconcile")
+
+    assert gate.codes(buy(1, "MSFT", 400)) == ["POSITION_DRIFT"]
+    assert gate.place(sell(11))["max_size"] == 10
+    with pytest.raises(Refused, match="slow to show"):
+        accept_broker_position(
+            account=gate.account, symbol="AAPL", size=30, by=gate.agent.owner, reason="Seen."
+        )
+
+    gate.step(broker_positions={"AAPL": 10})
+    gate.run("reconcile")
+    assert (gate.incidents(), gate.codes(buy(1, "MSFT", 400))) == ([], [])
+
+
+@pytest.mark.parametrize(("order", "shown", "booked"), [(sell(40), 30, 10), (buy(40), 70, 90)])
+def test_a_difference_that_outlasts_the_lag_is_drift_for_good(open_gate, order, shown, booked):
+    gate = open_gate(positions={"AAPL": 50})
+    gate.trade(order)
+    gate.step(broker_positions={"AAPL": shown})
+    gate.run("reconcile")
+    assert gate.place(sell(100))["max_size"] == min(shown, booked)
+
+    gate.advance("121s", keep_healthy=True)
+    assert gate.place(sell(100))["max_size"] == shown
+
+    gate.step(broker_positions={"AAPL": booked})
+    gate.run("reconcile")
+    assert gate.incident_kinds() == ["drift"]
+
+
+def test_open_drift_does_not_go_back_to_a_figure_from_before_a_close(open_gate):
+    gate = open_gate()
+    gate.step(broker_positions={"AAPL": 50})
+    gate.run("reconcile")
+    gate.trade(sell(40))
+    gate.step(broker_positions={"AAPL": 30})
+
+    gate.run("reconcile")
+
+    assert gate.place(sell(11))["max_size"] == 10
 
 
 def test_a_fill_stops_explaining_a_difference_after_two_minutes(open_gate):
