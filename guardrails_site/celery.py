@@ -1,8 +1,13 @@
 """Celery carries only reminders to run a job. The work itself waits in database rows."""
 
+import os
+
 from celery import Celery
 from celery.signals import setup_logging
 from django.conf import settings
+
+# Django's checks would load every page and view, 25 MB that a worker never uses.
+os.environ["CELERY_SKIP_CHECKS"] = "1"
 
 app = Celery("guardrails", include=["orders.tasks"])
 app.conf.update(

@@ -10,6 +10,7 @@ from guardrails_site.access import first_admin
 
 class Command(BaseCommand):
     help = "Migrate, then run and supervise the web server, the worker and the scheduler."
+    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=supervisor.DEFAULT_PORT)

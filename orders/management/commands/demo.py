@@ -23,6 +23,7 @@ _ORDER = '{"symbol": "AAPL", "side": "buy", "size": 10, "order_type": "market"}'
 
 class Command(BaseCommand):
     help = "Run the server on simulated accounts, with sample people, agents and activity."
+    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=supervisor.DEFAULT_PORT)
