@@ -9,7 +9,7 @@ from itertools import combinations
 
 from brokers.calendars import new_york_day, next_trading_day
 from brokers.instruments import Contract, Right
-from brokers.protocol import Activity, ActivityKind
+from brokers.protocol import Activity
 from guardrails_site.amounts import ZERO, plain
 from orders.incidents import open_incident
 from orders.ledger.holding import Holding
@@ -69,7 +69,8 @@ def _settle_reported(
     shares = ZERO
     for item in activity:
         symbol = item.option.symbol if item.option else ""
-        if item.kind is ActivityKind.EXPIRY or not left.get(symbol) or not item.contracts:
+        # An assignment ends a short, so it says nothing of a long that has shrunk since.
+        if not (item.contracts and left.get(symbol)) or item.kind.value != _kind(left[symbol]):
             continue
         identity = f"activity {item.id}"
         if Entry.objects.filter(account=ledger.account, identity=identity).exists():

@@ -107,6 +107,18 @@ def test_an_assignment_brings_the_shares_at_the_strike_and_is_no_drift(options, 
     assert gate.get("risk-state")["profit_today"] == "0"
 
 
+def test_a_report_of_an_assignment_is_never_booked_as_an_exercise(options):
+    gate = options(positions={PUT: -1})
+    gate.step(assign={PUT: 1})
+    for size in (1, 3):
+        gate.trade(buy(size, PUT, 1))
+    gate.step(broker_positions={PUT: 2})
+
+    gate.run("reconcile")
+
+    assert (gate.positions(), set(gate.incident_kinds())) == ({PUT: 3}, {"drift"})
+
+
 def test_a_spread_that_ends_in_the_money_on_both_legs_loses_its_width(options):
     gate = options(
         now=AFTER_THE_BELL, quotes={"TQQQ": 70, PUT: 9, WING: 5}, positions={PUT: -1, WING: 1}
