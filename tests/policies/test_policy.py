@@ -13,7 +13,7 @@ from tests.support.gate import MANDATE, buy
 
 
 @pytest.mark.parametrize(
-    ("settings", "cause"),
+    ("written", "cause"),
     [
         ({"caps": {"ordr": 5}}, "caps.ordr: is not a known name"),
         ({"caps": {"order": "10,000"}}, "caps.order: must be an amount"),
@@ -27,9 +27,9 @@ from tests.support.gate import MANDATE, buy
         ({"mandate": {"symbols": "AAPL", "asset_classes": []}}, "must be a list of symbols"),
     ],
 )
-def test_a_wrong_setting_is_named(settings, cause):
+def test_a_wrong_setting_is_named(written, cause):
     with pytest.raises(ValidationError) as raised:
-        Policy.model_validate({"mandate": MANDATE} | settings)
+        Policy.model_validate({"mandate": MANDATE} | written)
 
     assert cause in describe_faults(raised.value)
 

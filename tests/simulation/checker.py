@@ -97,17 +97,19 @@ class Checker:
             self.fail("close blocked", f"by {sorted(wrong)}")
 
     def closable(self, symbol):
-        """How much of a position no order at the broker is already set to close."""
+        """How much of a position the broker shows, and no order is already set to close."""
         held = self.floor.exchange.positions.get(symbol, 0)
-        return max(abs(held) - self._live(symbol, -1 if held > 0 else 1), 0)
+        way = 1 if held > 0 else -1
+        shown = self.floor.exchange.reported_positions(self.floor.now).get(symbol, 0)
+        return max(min(held * way, shown * way) - self._live(symbol, -way), 0)
 
     def compare(self, positions, orders):
-        """`orders` are the ledger's, as (broker's id, live, filled, stop price)."""
+        """`orders` are the ledger's, as (broker's id, live, filled, stop price if live)."""
         held = {symbol: size for symbol, size in self.floor.exchange.positions.items() if size}
         if positions != held:
             self.fail("ledger", f"The ledger has {positions} and the broker {held}")
         theirs = {
-            (o.id, o.status.live, o.filled_size, o.terms.stop_price)
+            (o.id, o.status.live, o.filled_size, o.status.live and o.terms.stop_price)
             for o in self.floor.all_orders()
         }
         if differing := theirs ^ {order for order in orders if order[0] or order[1]}:

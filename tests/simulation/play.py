@@ -17,7 +17,7 @@ STEPS = 150
 def catch_up(world):
     """Once the gate has read the broker undisturbed, nothing is excused, and a close must pass."""
     with world.undisturbed():
-        if world.checker.unseen:
+        if world.checker.unseen or world.floor.exchange.position_lag:
             run_job("reconcile", world.account)
         run_job("sync_orders", world.account)
         unplaced = Order.objects.filter(account=world.account, live=True, broker_order_id=None)
@@ -110,7 +110,7 @@ def _compare(world):
     world.checker.compare(
         {symbol: holding.size for symbol, holding in holdings.items() if holding.size},
         [
-            (order.broker_order_id, order.live, order.filled_size, order.terms.stop_price)
-            for order in Order.objects.filter(account=world.account)
+            (o.broker_order_id, o.live, o.filled_size, o.live and o.terms.stop_price)
+            for o in Order.objects.filter(account=world.account)
         ],
     )

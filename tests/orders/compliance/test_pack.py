@@ -186,9 +186,7 @@ def test_an_order_enlarged_at_the_broker_is_not_authorized(gate):
     gate.place(buy(10))
     with gate.floor() as floor:
         [order] = floor.live_orders()
-        floor._store(
-            order.model_copy(update={"terms": order.terms.model_copy(update={"size": Decimal(90)})})
-        )
+        floor.amend(order, order.terms.model_copy(update={"size": Decimal(90)}))
     gate.run("sync_orders")
 
     [row] = sheet(export(), "orders.csv")

@@ -2,9 +2,11 @@
 
 from datetime import datetime
 
+from brokers.models import Account
 from guardrails_site import clock
 from orders.demo.seed import seed_demo
 from orders.drill.runner import run_scenario
+from orders.jobs.schedule import run_job
 from orders.models import Incident, Order
 from policies.models import Decision
 from tests.orders.desk.support import logged_in, text_of
@@ -26,6 +28,8 @@ def every_record_s_page():
 def test_the_demo_opens_its_options_and_futures_even_on_a_saturday_night(db):
     with clock.stopped(datetime.fromisoformat("2026-11-14T23:00:00-05:00")):
         seed_demo(None)
+        # A bracket's fill is booked with its exits, which only the order sync reads.
+        run_job("sync_orders", Account.objects.get(name="futures"))
         texts = every_record_s_page()
 
     assert set(Decision.objects.values_list("outcome", flat=True)) == {"allowed"}
