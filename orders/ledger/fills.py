@@ -170,7 +170,10 @@ def _overfilled(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
 def _close_drifted_shares(ledger: Ledger, holding: Holding, size: Decimal) -> None:
     """Selling shares that only the broker knew of must not leave the ledger short."""
     drift = holding.drift
-    if drift is None or drift.broker_size * size >= 0:
+    if drift is None or drift.broker_size != holding.position:
+        # A figure that may only be lagging is not gone by, so it must not change the ledger.
+        return
+    if drift.broker_size * size >= 0:
         # An open is left for the next reconcile: the broker's figure may already include it.
         return
     closed = min(abs(size), abs(drift.broker_size)).copy_sign(drift.broker_size)

@@ -19,7 +19,9 @@ def catch_up(world):
     with world.undisturbed():
         if world.checker.unseen or world.floor.exchange.position_lag:
             run_job("reconcile", world.account)
-        run_job("sync_orders", world.account)
+        # The second sees what the first one's cancels did to the other side of a bracket.
+        for _ in range(2):
+            run_job("sync_orders", world.account)
         unplaced = Order.objects.filter(account=world.account, live=True, broker_order_id=None)
         if unplaced.exclude(state="held").exists():
             return
@@ -83,6 +85,8 @@ def come_to_rest(world):
     clock.advance(timedelta(minutes=16))
     run_job("sync_orders", world.account)
     events.settle_unknown_orders(world)
+    # Until no fill that was just booked could still be missing from the broker's positions.
+    clock.advance(timedelta(minutes=3))
     run_job("reconcile", world.account)
     world.checker.unseen.clear()
     events.accept_drift(world)

@@ -73,6 +73,20 @@ def test_a_close_that_the_broker_shows_in_part_is_not_closed_again(open_gate):
     assert (gate.incidents(), gate.codes(buy(1, "MSFT", 400))) == ([], [])
 
 
+def test_a_figure_that_may_be_lagging_never_adjusts_the_ledger(open_gate):
+    gate = open_gate(positions={"AAPL": -10})
+    gate.trade(buy(10))
+    gate.trade(buy(30))
+    gate.place(buy(20))
+    gate.step(broker_positions={"AAPL": -5})
+    gate.run("reconcile")
+
+    gate.step(fill="all")
+    gate.run("sync_orders")
+
+    assert (gate.positions(), gate.events("ledger.adjustment")) == ({"AAPL": 50}, [])
+
+
 @pytest.mark.parametrize(("order", "shown", "booked"), [(sell(40), 30, 10), (buy(40), 70, 90)])
 def test_a_difference_that_outlasts_the_lag_is_drift_for_good(open_gate, order, shown, booked):
     gate = open_gate(positions={"AAPL": 50})
