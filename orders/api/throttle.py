@@ -38,7 +38,10 @@ class Counts:
         if settings.REDIS_URL and time.monotonic() >= self._redis_resumes_at:
             try:
                 key, lifetime = f"budget:{name}:{window}", settings.API_RATE_SECONDS * 2
-                pipeline = _redis(settings.REDIS_URL).pipeline()
+                # Kept until the reply: a client that is collected closes its connections, and
+                # threads that start together each make one, of which one is cached.
+                client = _redis(settings.REDIS_URL)
+                pipeline = client.pipeline()
                 pipeline.incr(key)
                 pipeline.expire(key, lifetime)
                 return int(pipeline.execute()[0])
