@@ -122,6 +122,8 @@ def _run(program: str, *arguments: str) -> None:
         raise Refused(f"{program} is not installed. It comes with PostgreSQL's client programs.")
     given = connection.get_connection_params()
     target = {name: value for name, value in given.items() if isinstance(value, str | int)}
+    # The driver's own option, which PostgreSQL's programs do not know.
+    del target["prepare_threshold"]
     # Anyone on the machine can read a command line.
     password = {"PGPASSWORD": str(target.pop("password"))} if "password" in target else {}
     done = subprocess.run(

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 
+from guardrails_site import prepared
+
 Row = TypeVar("Row", bound=models.Model)
 
 _STORED_AS_THEY_ARE = (str, int, bool, type(None))
@@ -22,9 +24,7 @@ def insert(row: Row) -> Row:
             if type(value) in _STORED_AS_THEY_ARE
             else field.get_db_prep_save(value, connection)
         )
-    with connection.cursor() as cursor:
-        cursor.execute(statement, values)
-        [row.pk] = cursor.fetchone()
+    [[row.pk]] = prepared.run(statement, values)
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     return row
 

@@ -11,6 +11,8 @@ from typing import IO
 from django.conf import settings
 from django.db import OperationalError, connection, transaction
 
+from guardrails_site import prepared
+
 WAIT_SECONDS = 5
 
 
@@ -88,9 +90,8 @@ def _number(name: str) -> int:
 
 
 def _advisory(function: str, name: str) -> bool:
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {function}(%s)", [_number(name)])
-        return bool(cursor.fetchone()[0])
+    [[answer]] = prepared.run(f"SELECT {function}(%s)", [_number(name)])
+    return bool(answer)
 
 
 def _lock_file(name: str) -> IO[bytes]:

@@ -99,6 +99,8 @@ elif _database.get("ENGINE") == "django.db.backends.postgresql":
         f"-c tcp_keepalives_count=3 {_options.get('options', '')}"
     )
     _options.setdefault("connect_timeout", 3)
+    # It applies only to guardrails_site.prepared. The ORM's queries are never prepared.
+    _options["prepare_threshold"] = 0
 else:
     raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
 DATABASES = {"default": _database}

@@ -12,7 +12,7 @@ from typing import Any
 from django.db import connection
 
 from brokers.models import Account
-from guardrails_site import clock
+from guardrails_site import clock, prepared
 from guardrails_site.access.models import Agent
 from guardrails_site.amounts import ZERO
 from orders.ledger.book import Book
@@ -45,7 +45,7 @@ LEFT JOIN policies_policyversion policy ON policy.id = (
 WHERE account.id = %(account)s
 """
 
-_SAVE_BOOK = "UPDATE orders_storedbook SET book = %s WHERE account_id = %s"
+_SAVE_BOOK = "UPDATE orders_storedbook SET book = %s WHERE account_id = %s RETURNING account_id"
 
 _HALTS = """FROM orders_halt WHERE lifted_at IS NULL
     AND (account_id IS NULL OR account_id = %(account)s)
@@ -120,9 +120,7 @@ _spare_books: dict[int, tuple[str, Book]] = {}
 
 
 def key_holder(key_hash: str) -> KeyHolder | None:
-    with connection.cursor() as cursor:
-        cursor.execute(_KEY_HOLDER, [key_hash])
-        rows = cursor.fetchall()
+    rows = prepared.run(_KEY_HOLDER, [key_hash])
     if not rows:
         return None
     key_id, *agent = rows[0][:3]
@@ -157,8 +155,7 @@ def give_back_book(account: Account, book_text: str, book: Book) -> None:
 
 
 def save_book(account: Account, book_text: str) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(_SAVE_BOOK, [book_text, account.pk])
+    prepared.run(_SAVE_BOOK, [book_text, account.pk])
 
 
 def history(
@@ -207,9 +204,8 @@ def history(
 
 
 def _one_row(statement: str, parameters: dict[str, Any]) -> tuple[Any, ...]:
-    with connection.cursor() as cursor:
-        cursor.execute(statement, parameters)
-        return tuple(cursor.fetchone())
+    [row] = prepared.run(statement, parameters)
+    return row
 
 
 def _moment(value: datetime | str | None) -> datetime | None:

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from django.db import connection
-
-from guardrails_site import clock
+from guardrails_site import clock, prepared
 from guardrails_site.audit.models import Event
 from guardrails_site.canonical import canonical_json
 from guardrails_site.inserts import insert
@@ -28,9 +26,7 @@ def append(
     Amounts in `data` are strings: RFC 8785 would write a number as a float.
     """
     with locked(chain):
-        with connection.cursor() as cursor:
-            cursor.execute(_HEAD, [chain])
-            last_seq, last_hash = cursor.fetchone() or (0, NO_HASH)
+        [(last_seq, last_hash)] = prepared.run(_HEAD, [chain]) or [(0, NO_HASH)]
         at = clock.now()
         indexed = {
             "chain": chain,

@@ -11,8 +11,8 @@ from policies.policy import Policy
 
 def track_attempt(book: Book, policy: Policy, now: datetime) -> Attempt | None:
     """Bring it up to the present equity. None if the policy has no drawdown rule."""
-    equity, prop = book.live_equity(), policy.prop
-    if policy.loss.trailing is None or equity is None:
+    prop = policy.prop
+    if policy.loss.trailing is None or (equity := book.live_equity()) is None:
         # What was tracked is kept: turning the rule off and on must not forget a peak.
         return None
     key = f"{prop.attempt} {prop.start_balance}" if prop else ""

@@ -1,14 +1,13 @@
 import re
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from orders.jobs.schedule import run_job
 from orders.metrics import HELP
 from tests.orders.desk.support import logged_in
 from tests.support.gate import buy
 from tests.support.server import ROOT
+from tests.support.statements import statements_run
 
 TOKEN = "m" * 32
 
@@ -76,10 +75,10 @@ def test_a_scrape_writes_nothing_locks_nothing_and_has_every_documented_metric(g
     run_job("checkpoint")
     run_job("verify_log")
 
-    with CaptureQueriesContext(connection) as queries:
+    with statements_run() as statements:
         names = {name.partition("{")[0] for name in scrape()}
 
-    assert {query["sql"].split()[0] for query in queries} == {"SELECT"}
-    assert not any("advisory" in query["sql"] for query in queries)
+    assert {text.split()[0] for text in statements} == {"SELECT"}
+    assert not any("advisory" in text for text in statements)
     manual = (ROOT / "docs/operations.md").read_text()
     assert names == HELP.keys() == {name for name in HELP if f"`{name}`" in manual}

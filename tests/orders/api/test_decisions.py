@@ -12,6 +12,7 @@ from orders.usecases.halts import halt_opens, resume_opens
 from orders.usecases.shadow import set_shadow_mode
 from policies.presets import preset
 from tests.support.gate import buy, openapi, order, sell, stop
+from tests.support.statements import statements_run
 
 
 def test_a_refusal_gives_the_figures_and_the_size_that_would_pass(open_gate):
@@ -249,11 +250,11 @@ def test_an_authorize_runs_nine_statements_whatever_the_ledger_holds(open_gate, 
     for number in range(past_orders):
         assert gate.post("authorize", buy(1, price=140 + number)).body["allowed"]
 
-    with CaptureQueriesContext(connection) as captured:
+    with statements_run() as captured:
         assert gate.post("authorize", buy(2, client_order_id="a")).body["allowed"]
 
     # The savepoints are the test's own transaction. The lock is one more statement on PostgreSQL.
-    statements = [q["sql"] for q in captured if not re.search("SAVEPOINT|pg_advisory", q["sql"])]
+    statements = [text for text in captured if not re.search("SAVEPOINT|pg_advisory", text)]
     assert len(statements) == 9, "\n".join(statements)
 
 
