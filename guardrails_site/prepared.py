@@ -15,4 +15,4 @@ def run(statement: str, parameters: Sequence[Any] | Mapping[str, Any]) -> list[t
             # Django's own cursor writes the values into the text, so it cannot be prepared.
             cursor.cursor = psycopg.Cursor(connection.connection)
         cursor.execute(statement, parameters)
-        return cursor.fetchall()
+        return list(cursor.fetchall())
