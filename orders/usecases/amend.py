@@ -12,7 +12,7 @@ from orders.ledger.ledger import Ledger, open_ledger
 from orders.models import Order
 from orders.states import State
 from orders.usecases.answers import Answer
-from orders.usecases.brackets import send_amendment
+from orders.usecases.brackets import read_exits, send_amendment
 from orders.usecases.close_outs import (
     await_cancels,
     clear_the_way,
@@ -41,6 +41,8 @@ def amend_order(
     with urgently(), turn_to_close(account, order.symbol, wait_seconds=_TURN_WAIT_SECONDS) as alone:
         if not alone:
             raise Refused(f"A close of {order.symbol} is under way. Check your position.")
+        if order.parent_id and (problem := read_exits(account, broker, order.symbol)):
+            raise Refused(f"The broker's orders could not be read, so nothing was moved. {problem}")
         order.refresh_from_db()
         _check_amendable(order)
         before = Amended(limit_price=order.terms.limit_price, stop_price=order.terms.stop_price)

@@ -19,7 +19,7 @@ from orders.ledger.ledger import open_ledger
 from orders.models import CloseOut, Order
 from orders.problems import describe_problem
 from orders.usecases.answers import Answer
-from orders.usecases.brackets import resize_exits
+from orders.usecases.brackets import read_exits, resize_exits
 from orders.usecases.close_outs import (
     await_cancels,
     clear_the_way,
@@ -134,7 +134,7 @@ def _judge(request: Request, broker: Broker) -> Answer:
 def _make_room(request: Request, broker: Broker) -> CloseOut:
     account, symbol, size = request.account, request.intent.lead_symbol, request.intent.size
     partial = size < abs(sql.snapshot(account).book.position(symbol))
-    if partial:
+    if partial and read_exits(account, broker, symbol) is None:
         # What stays on keeps its bracket throughout.
         resize_exits(account, broker, symbol, leave_free=size)
     with open_ledger(account) as ledger:

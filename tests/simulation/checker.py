@@ -42,8 +42,9 @@ class Checker:
     def saw_price(self, symbol, price):
         self.low[symbol] = min(self.low[symbol], price)
 
-    def placed_by_hand(self, order):
-        self.unseen.add(order.terms.instrument.symbol)
+    def hidden(self, order):
+        """It was placed by hand, or the broker told the gate that it was rejected."""
+        self.unseen |= {leg.symbol for leg, _ in _legs(order.terms)}
 
     def arrived(self, order):
         terms, decided = order.terms, self._decision_for(order.wire_id)
@@ -108,11 +109,15 @@ class Checker:
         held = {symbol: size for symbol, size in self.floor.exchange.positions.items() if size}
         if positions != held:
             self.fail("ledger", f"The ledger has {positions} and the broker {held}")
+        ours = {order for order in orders if order[0] or order[1]}
+        known = {order[0] for order in ours}
         theirs = {
             (o.id, o.status.live, o.filled_size, o.status.live and o.terms.stop_price)
             for o in self.floor.all_orders()
+            # Somebody else's order that the broker turned down never had any bearing.
+            if o.id in known or o.wire_id or o.filled_size or o.status != "rejected"
         }
-        if differing := theirs ^ {order for order in orders if order[0] or order[1]}:
+        if differing := theirs ^ ours:
             self.fail("ledger", f"The orders differ: {sorted(differing, key=str)}")
 
     def _check_caps(self, order, policies):

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from guardrails_site import clock
 from orders import sql
+from orders.facts.prices import QUOTE_REUSED_FOR
 from orders.jobs.schedule import run_job
 from orders.ledger.rebuild import running_and_rebuilt
 from orders.models import Order
@@ -16,6 +17,7 @@ STEPS = 150
 
 def catch_up(world):
     """Once the gate has read the broker undisturbed, nothing is excused, and a close must pass."""
+    clock.advance(QUOTE_REUSED_FOR)
     with world.undisturbed():
         if world.checker.unseen or world.floor.exchange.position_lag:
             run_job("reconcile", world.account)

@@ -48,7 +48,7 @@ class WatchedFloor(Floor):
     def accept(self, terms, wire_id=None, parent_id=None, *, by_hand=False):
         order = super().accept(terms, wire_id, parent_id)
         if by_hand:
-            self.world.checker.placed_by_hand(order)
+            self.world.checker.hidden(order)
         elif not parent_id:
             self.world.checker.arrived(order)
         # Some orders are filled by the time that the broker answers.

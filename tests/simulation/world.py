@@ -129,7 +129,7 @@ class World:
                     self.totals["orders sent"] += 1
                     self.note(f"- placed {answer.terms} {answer.terms.order_type} {answer.status}")
                     if fault == "rejected_but_filled":
-                        self.checker.unseen.add(answer.terms.instrument.symbol)
+                        self.checker.hidden(answer)
                 return answer
 
             try:

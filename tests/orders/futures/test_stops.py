@@ -24,9 +24,13 @@ def exits(gate):
     return {o["order_type"]: o["id"] for o in gate.get("orders", state="working")["results"]}
 
 
-def fill_at_broker(gate, order_type, size=None):
+def fill_unseen(gate, order_type, size=None):
     with gate.floor() as floor:
         floor.fill(next(o for o in floor.live_orders() if o.terms.order_type == order_type), size)
+
+
+def fill_at_broker(gate, order_type, size=None):
+    fill_unseen(gate, order_type, size)
     gate.run("sync_orders")
 
 
@@ -102,6 +106,31 @@ def test_a_moved_order_is_judged_whole(bracketed):
     assert move("stop", stop_price=19995)["order"]["stop_price"] == "19995"
     assert move("stop", stop_price=19990)["reason_codes"] == ["STOP_WEAKENED"]
     assert resting(bracketed) == ["stop 3 at 19995", "limit 3 at 20100"]
+
+
+def test_moving_a_stop_does_not_grow_it_back_past_a_fill_that_is_not_yet_booked(bracketed):
+    path = f"orders/{exits(bracketed)['stop']}/amend"
+    fill_unseen(bracketed, "limit", Decimal(2))
+
+    assert bracketed.post(path, {"stop_price": 19995}).body["allowed"]
+
+    assert resting(bracketed) == ["stop 1 at 19995", "limit 1 at 20020"]
+
+
+def test_a_bracket_s_stop_is_not_moved_while_the_broker_s_orders_cannot_be_read(bracketed):
+    path = f"orders/{exits(bracketed)['stop']}/amend"
+    bracketed.fault("orders", "error")
+
+    assert "could not be read" in bracketed.post(path, {"stop_price": 19995}).body["message"]
+    assert resting(bracketed) == ["stop 3 at 19990", "limit 3 at 20020"]
+
+
+def test_a_partial_close_sizes_the_bracket_by_a_fill_that_is_not_yet_booked(bracketed):
+    fill_unseen(bracketed, "limit", Decimal(1))
+
+    bracketed.step(close={"symbol": MNQ, "size": 1})
+
+    assert resting(bracketed) == ["stop 1 at 19990", "limit 1 at 20020", "market 1 at None"]
 
 
 def test_pulling_a_stop_up_to_the_market_is_no_way_round_the_liquidation_review(open_gate):
