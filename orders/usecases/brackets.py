@@ -68,8 +68,13 @@ def resize_exits(
 
 
 def send_amendment(order: Order, broker: Broker, terms: Terms) -> str | None:
-    """Returns the problem, if any. Order sync finds a change whose answer was lost."""
+    """Returns the problem, if any."""
     assert order.broker_order_id is not None
+    if terms.size > order.terms.size:
+        # Claimed first, or another close could take the same part while the answer is lost.
+        with open_ledger(order.account) as ledger:
+            for live in ledger.live_orders(pk=order.pk):
+                ledger.update(live, terms=live.terms.model_copy(update={"size": terms.size}))
     report: BrokerOrder | None = None
     problem = None
     with collecting_calls() as calls:
@@ -77,6 +82,8 @@ def send_amendment(order: Order, broker: Broker, terms: Terms) -> str | None:
             report = broker.amend(order.broker_order_id, terms)
         except Exception as error:
             problem = describe_problem(error)
+    if problem:
+        report = _if_still_live(broker, order.broker_order_id)
     with open_ledger(order.account) as ledger:
         order = ledger.orders().get(pk=order.pk)
         ledger.record_calls(order, calls)
@@ -84,6 +91,16 @@ def send_amendment(order: Order, broker: Broker, terms: Terms) -> str | None:
             follow_amendment(ledger, order, report)
             apply_report(ledger, order, report)
     return problem
+
+
+def _if_still_live(broker: Broker, broker_order_id: str) -> BrokerOrder | None:
+    """Anything else is left to order sync: one that has ended may live on under a new id."""
+    try:
+        report = broker.order(broker_order_id)
+    except Exception as error:
+        describe_problem(error)
+        return None
+    return report if report and report.status.live else None
 
 
 def _wanted_sizes(ledger: Ledger, symbol: str, leave_free: Decimal) -> list[tuple[Order, Decimal]]:

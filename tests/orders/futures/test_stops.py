@@ -52,6 +52,25 @@ def test_the_exits_follow_the_entry_s_fills_and_count_once(futures):
     assert (gate.get("positions")["results"][0]["closing"], gate.incidents()) == ("3", [])
 
 
+@pytest.mark.parametrize(
+    ("fault", "size", "closing"), [("timeout_after_accept", 3, "3"), ("rejected", 2, "2")]
+)
+def test_a_stop_counts_at_the_broker_s_size_when_growing_it_seems_to_fail(
+    futures, fault, size, closing
+):
+    gate = futures(policy=STOPS)
+    gate.trade(long(3, stop_loss=19990))
+    with gate.floor() as floor:
+        [order] = floor.live_orders()
+        floor.amend(order, order.terms.model_copy(update={"size": Decimal(2)}))
+    gate.fault("amend", fault)
+
+    gate.run("sync_orders")
+
+    assert resting(gate) == [f"stop {size} at 19990"]
+    assert gate.get("positions")["results"][0]["closing"] == closing
+
+
 def test_when_the_target_fills_the_stop_shrinks_and_then_goes(bracketed):
     fill_at_broker(bracketed, "limit", Decimal(1))
     assert resting(bracketed) == ["stop 2 at 19990", "limit 2 at 20020"]
