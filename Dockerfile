@@ -14,6 +14,7 @@ RUN apt-get update \
     && useradd --system --uid 10001 guardrails \
     && install -d -o guardrails -m 700 /data /backups
 COPY --from=build /app /app
+ENV MALLOC_ARENA_MAX=1
 ENV PATH=/app/bin:$PATH GUARDRAILS_DATA_DIR=/data
 USER guardrails
 VOLUME /data

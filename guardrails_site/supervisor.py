@@ -39,7 +39,8 @@ class Child:
             [sys.executable, "-P", "-m", "guardrails_site", *self.arguments],
             stdin=subprocess.PIPE,
             start_new_session=True,
-            env={**os.environ, _SUPERVISED: "1"},
+            # With a heap for each thread, glibc lets the worker's memory creep up under load.
+            env={"MALLOC_ARENA_MAX": "1", **os.environ, _SUPERVISED: "1"},
         )
 
     def restart_if_dead(self) -> None:
