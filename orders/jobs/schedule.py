@@ -18,9 +18,8 @@ from orders.jobs.job import AccountJob, InstallationJob, Job
 from orders.jobs.loss_watch import loss_watch
 from orders.jobs.reconcile import reconcile
 from orders.jobs.selftest import is_failing, selftest
-from orders.jobs.sync import read_orders, sweep
+from orders.jobs.sync import sweep, try_to_read_orders
 from orders.models import CloseOut, Order
-from orders.problems import describe_problem
 from orders.reference.market_state import refresh_market_state
 from orders.usecases.brackets import follow_positions
 from orders.usecases.cancel import send_cancels
@@ -34,11 +33,8 @@ _IDLE_SYNC = timedelta(seconds=10)
 
 def sync_orders(account: Account) -> None:
     broker = connect(account)
-    try:
-        read_orders(account, broker)
-    except Exception as error:
-        # Reconcile makes the same read, and is what blocks opens and calls a person.
-        describe_problem(error)
+    # If it fails, so does reconcile, which is what blocks opens and calls a person.
+    try_to_read_orders(account, broker)
     sweep(account)
     follow_positions(account, broker)
     send_cancels(account, broker)

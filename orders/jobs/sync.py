@@ -13,6 +13,7 @@ from orders.ledger.ledger import Ledger, open_ledger
 from orders.ledger.losses import latch_loss_limits
 from orders.ledger.matching import take_reports
 from orders.models import IncidentKind, Order
+from orders.problems import describe_problem
 from orders.states import State
 
 # Each read goes back over the last one, since a venue can be slow to list an order.
@@ -51,6 +52,15 @@ def read_orders(account: Account, broker: Broker, also: Sequence[str] = ()) -> N
         latch_loss_limits(ledger)
         cancel_orphaned_closes(ledger)
         ledger.book.synced_at = max(began, ledger.book.synced_at or began)
+
+
+def try_to_read_orders(account: Account, broker: Broker) -> str | None:
+    """Returns the problem, if any."""
+    try:
+        read_orders(account, broker)
+    except Exception as error:
+        return describe_problem(error)
+    return None
 
 
 def sweep(account: Account) -> None:

@@ -7,7 +7,7 @@ from brokers.models import Account
 from brokers.protocol import Broker, BrokerOrder, Terms
 from guardrails_site.amounts import ZERO, plain
 from orders.incidents import open_incident
-from orders.jobs.sync import read_orders
+from orders.jobs.sync import try_to_read_orders
 from orders.ledger.cancels import request_cancel
 from orders.ledger.fills import apply_report
 from orders.ledger.ledger import Ledger, open_ledger
@@ -32,14 +32,8 @@ def read_exits(account: Account, broker: Broker, symbol: str) -> str | None:
     The broker shrinks each exit as the other fills. A change names the whole size, so one that is
     made from an older read would grow it back, past the position.
     """
-    if Order.objects.filter(
-        account=account, symbol=symbol, live=True, route=Route.BRACKET
-    ).exists():
-        try:
-            read_orders(account, broker)
-        except Exception as error:
-            return describe_problem(error)
-    return None
+    exits = Order.objects.filter(account=account, symbol=symbol, live=True, route=Route.BRACKET)
+    return try_to_read_orders(account, broker) if exits.exists() else None
 
 
 def resize_exits(
