@@ -131,7 +131,7 @@ def _standing(account: Account, book: Book) -> Iterator[Sample]:
     yield Sample("loss_limit_reached", book.loss_limit_reached or book.group_loss_limit_reached)
     yield Sample("drifting_positions", sum(bool(held.drift) for held in book.holdings.values()))
     currency = {"currency": account.currency}
-    yield Sample("exposure", sum(add_up(book).by_family.values(), Decimal(0)), currency)
+    yield Sample("exposure", add_up(book).portfolio, currency)
     yield Sample("equity", book.live_equity(), currency)
     yield Sample("profit_today", book.total_profit_today(), currency)
     for name, check in (("reconcile", book.reconcile), ("selftest", book.selftest)):
