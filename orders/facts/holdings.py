@@ -14,7 +14,7 @@ from orders.ledger.ledger import Ledger
 from orders.market.company_dates import next_reports
 from orders.models.ledger import Listed
 from policies.facts import Exposure, OptionBook, Position
-from policies.facts.collateral import requirement
+from policies.facts.collateral import Line, requirement
 from policies.history.decisions import Requester
 
 
@@ -115,10 +115,12 @@ def option_facts(
         for h in book.in_families([underlying])
     }
     shares = book.part(underlying, owner) - selling.get(underlying, ZERO)
+    others = {agent for h in options for agent in h.parties} - {owner}
     if contract:
         # The broker nets the account, so others' uncovered calls would be met from these shares.
-        others = {agent for h in options for agent in h.owners} - {owner}
         shares -= sum((_uncovered(book, options, agent) for agent in others), ZERO)
+    others_calls = _calls_of(others, options) if contract else ()
+    stock = book.holdings.get(underlying)
     company = ledger.policy.options.earnings_follow.get(underlying, underlying)
     held = tuple(line_of(h, part) for h in options if (part := h.part(owner)))
     needs = requirement(held, shares=ZERO)
@@ -131,6 +133,8 @@ def option_facts(
             line_of(h, -size) for h in options if (size := selling.get(h.instrument.symbol))
         ),
         shares=shares,
+        others_calls=others_calls,
+        all_shares=_left_to(stock.parties, stock) if stock and others_calls else ZERO,
         in_flight=any(s.busy for h in options if h.instrument.symbol in legs for s in h.sleeves),
         expiry_collateral=totals.collateral_by_expiry.get(contract.expiry, ZERO)
         if contract
@@ -141,6 +145,18 @@ def option_facts(
         else {},
         guard_closed_today=underlying in book.guard_closed_today,
     )
+
+
+def _calls_of(others: set[int | None], options: list[Holding]) -> tuple[Line, ...]:
+    """Nothing unless one of them is short."""
+    lines = (line_of(h, size) for h in options if (size := _left_to(others, h)))
+    calls = tuple(line for line in lines if line.contract.right is Right.CALL)
+    return calls if any(line.size < 0 for line in calls) else ()
+
+
+def _left_to(owners: set[int | None], holding: Holding) -> Decimal:
+    """Once their live sales have filled."""
+    return sum((holding.part(o) - holding.selling_alone(o, wished=False) for o in owners), ZERO)
 
 
 def _uncovered(book: Book, options: list[Holding], agent: int | None) -> Decimal:

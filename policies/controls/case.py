@@ -81,6 +81,8 @@ class CoverChange:
     expiry_cash_per_unit: Decimal = ZERO
     # The shares that short calls would newly lack.
     uncovered: Decimal = ZERO
+    # The same in the whole account, where another owner's short call has no cover of its own.
+    uncovered_in_account: Decimal = ZERO
     spreads: Decimal = ZERO
 
 
@@ -112,7 +114,8 @@ class Case:
     def closes(self) -> bool:
         """Selling a wing, or the shares under a call, reduces a position and yet adds risk."""
         change = self.cover_change
-        return self.reduces and change.cash_per_unit <= 0 and change.uncovered <= 0
+        adds = max(change.cash_per_unit, change.uncovered, change.uncovered_in_account)
+        return self.reduces and adds <= 0
 
     @property
     def sells_premium(self) -> bool:
@@ -175,26 +178,36 @@ class Case:
             cash_per_unit=max(cash, ZERO),
             expiry_cash_per_unit=max(expiry_cash, ZERO),
             uncovered=after.uncovered - before.uncovered,
+            uncovered_in_account=self._uncovered_in_account(size)
+            - self._uncovered_in_account(ZERO),
             spreads=after.spreads - before.spreads,
         )
 
     def _requirement(self, size: Decimal) -> Requirement:
-        book, signed = self.facts.options, size * self.intent.side.sign
+        book = self.facts.options
         assert book is not None
-        if combination := self.market.combination:
-            return requirement(
-                [*book.held, *book.selling, *lines_of(combination, size)], book.shares
-            )
         if self.contract is None:
-            return requirement([*book.held, *book.selling], book.shares + signed)
-        legs = [
-            (self.instrument, signed),
-            (self.market.wing if self.intent.width else None, -signed),
-        ]
-        lines = [
+            return requirement(
+                [*book.held, *book.selling], book.shares + size * self.intent.side.sign
+            )
+        return requirement([*book.held, *book.selling, *self._lines(size)], book.shares)
+
+    def _uncovered_in_account(self, size: Decimal) -> Decimal:
+        """The broker nets the account, so a long call there is the wing of anybody's short."""
+        book = self.facts.options
+        if book is None or not book.others_calls:
+            return ZERO
+        lines = [*book.held, *book.selling, *book.others_calls, *self._lines(size)]
+        return requirement(lines, book.all_shares).uncovered
+
+    def _lines(self, size: Decimal) -> list[Line]:
+        if combination := self.market.combination:
+            return [*lines_of(combination, size)]
+        signed, wing = size * self.intent.side.sign, self.market.wing if self.intent.width else None
+        legs = ((self.instrument, signed), (wing, -signed))
+        return [
             Line(symbol=leg.symbol, size=n, multiplier=leg.multiplier) for leg, n in legs if leg
         ]
-        return requirement([*book.held, *book.selling, *lines], book.shares)
 
     @cached_property
     def spot(self) -> Decimal | None:

@@ -144,6 +144,15 @@ def covered(case: Case) -> Findings:
                 observed=change.uncovered,
             )
         )
+    elif change.uncovered_in_account > 0:
+        yield WrongSize(
+            Denial(
+                code=Reason.UNCOVERED_CALL,
+                message=f"Another owner is short calls on {case.instrument.underlying} that have "
+                "no other cover than this. A person must buy them back first.",
+                observed=change.uncovered_in_account,
+            )
+        )
     if funds and change.cash_per_unit > 0:
         free = max(funds.free_cash, ZERO)
         yield Limit(

@@ -227,6 +227,9 @@ class OptionBook(Value):
     selling: tuple[Line, ...] = ()
     # Less those being sold.
     shares: Exact = ZERO
+    # Where another owner is short calls: the others' calls, and the whole account's shares.
+    others_calls: tuple[Line, ...] = ()
+    all_shares: Exact = ZERO
     # Whether an order is live on a contract of this one.
     in_flight: bool = False
     # These two are over the whole account, and count live orders.

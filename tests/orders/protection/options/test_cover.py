@@ -7,6 +7,7 @@ from tests.orders.protection.exits.conftest import resting
 from tests.support.gate import sell
 
 CALL, PUT, LOWER = "AAPL261218C00220000", "AAPL261218P00190000", "AAPL261218P00180000"
+HIGHER_CALL = "AAPL261218C00230000"
 STATE = {
     "policy": {
         "mandate": {"asset_classes": ["stock", "option"]},
@@ -84,3 +85,17 @@ def test_cash_that_a_put_being_sold_will_need_secures_no_other(open_gate, cash, 
     gate.run("reconcile")
 
     assert gate.codes(sell(1, LOWER, "1.05")) == codes
+
+
+@pytest.mark.parametrize(
+    ("shares", "codes"), [(1, ["UNCOVERED_CALL"]), (99, ["UNCOVERED_CALL"]), (100, [])]
+)
+def test_a_call_that_is_the_only_cover_of_another_owners_is_not_sold(open_gate, shares, codes):
+    positions = {HIGHER_CALL: 2, CALL: {"size": -1, "own": False}, "AAPL": shares}
+    gate = open_gate(**STATE | {"quotes": {CALL: 2, HIGHER_CALL: 1}}, positions=positions)
+    gate.trade(sell(1, HIGHER_CALL, 1))
+
+    last = gate.place(sell(1, HIGHER_CALL, "1.01"))
+
+    assert last["reason_codes"] == codes
+    assert ("A person must buy them back first" in last["message"]) == bool(codes)
