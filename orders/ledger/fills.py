@@ -34,14 +34,8 @@ def apply_report(
         return
     if is_behind(order, report):
         return
-    bracketed = order.terms.stop_loss or order.terms.take_profit
-    if (
-        bracketed
-        and not (with_exits or order.exits_kept)
-        and report.filled_size > order.filled_size
-    ):
-        # Booked without its exits, the position would look free to be closed a second time.
-        # It keeps its reservation until order sync books the two together.
+    if report.filled_size > order.filled_size and not with_exits and _has_others(ledger, order):
+        # It keeps its reservation until order sync books the bracket's orders together.
         so_far = {name: getattr(order, name) for name in ("filled_size", "filled_cost", "fees")}
         report = report.model_copy(update={**so_far, "status": Status.WORKING})
     if order.state == State.SUBMITTING or (order.live and report.status is Status.REJECTED):
@@ -104,6 +98,14 @@ def is_behind(order: Order, report: BrokerOrder) -> bool:
     if not order.live and report.status.live:
         return report.changed_at <= order.broker_changed_at
     return report.changed_at < order.broker_changed_at and report.status.live
+
+
+def _has_others(ledger: Ledger, order: Order) -> bool:
+    """An entry booked without its exits would look free to be closed a second time. An exit booked
+    ahead of its entry would sell what is not yet its owner's."""
+    if order.in_bracket and order.parent_id:
+        return ledger.order(order.parent_id).live
+    return bool(order.terms.stop_loss or order.terms.take_profit) and not order.exits_kept
 
 
 def _state(order: Order, report: BrokerOrder) -> State:

@@ -60,13 +60,21 @@ def compare_positions(ledger: Ledger, read: BrokerRead) -> Decimal:
         if held.drift and held.drift.may_be_lag
         if not _has_followed_our_closes(held, sizes, recent[held.instrument.symbol])
     ]
+    doubted = {holding.instrument.symbol for holding in in_doubt}
     for holding in in_doubt:
         holding.drift = None
 
     def unshown_in(symbol: str) -> list[Entry] | None:
+        held, reported, entries = holdings[symbol].position, sizes[symbol], recent[symbol]
+        if symbol in doubted and held != reported:
+            # A later fill may match the gap by chance. Only agreement ends the doubt.
+            return None
         agreed = ledger.book.last_agreed.get(symbol, 0)
-        since = [entry for entry in recent[symbol] if entry.pk > agreed]
-        return _unshown(holdings[symbol], sizes[symbol], since, read)
+        # Where it shows less than we hold, a wrong guess would send an exit through zero.
+        shows_less = (held - reported) * held > 0
+        if shows_less or not _cancel_out([entry for entry in entries if entry.pk <= agreed]):
+            entries = [entry for entry in entries if entry.pk > agreed]
+        return _unshown(holdings[symbol], reported, entries, read)
 
     # An option that is assigned just after it was sold looks like a sale that does not show yet.
     reported = {item.option.symbol for item in read.activity if item.option}
@@ -88,7 +96,7 @@ def compare_positions(ledger: Ledger, read: BrokerRead) -> Decimal:
         elif unshown and not holding.instrument.margined:
             buys = [fill.cost for fill in unshown if fill.size > 0 and fill.pk <= read.last_entry]
             unshown_cost += sum(buys, ZERO) * holding.instrument.point_value
-        if unshown == []:
+        if unshown == [] and holding.size == sizes[symbol]:
             _note_shown(ledger.book, symbol, recent[symbol])
         if holding.drift:
             notice_split(ledger, holding)
@@ -118,16 +126,20 @@ def _has_followed_our_closes(
     """Then the difference stands, even if lag could by now add up to the same figure."""
     reported = sizes[holding.instrument.symbol]
     found = holding.drift.read_after if holding.drift else 0
-    return holding.position == reported != holding.size and any(e.pk > found for e in recent)
+    closed = any(entry.pk > found and entry.size * holding.size <= 0 for entry in recent)
+    return closed and holding.position == reported != holding.size
 
 
 def _note_shown(book: Book, symbol: str, recent: list[Entry]) -> None:
-    """The broker agrees, which proves nothing if the newest fills cancel out. After any buys and
-    sales a part of them might, so a later gap is then in doubt, and not yet drift for good."""
-    sizes = [entry.size for entry in recent if entry.kind in _MAY_LAG]
-    if sizes and all(accumulate(sizes)):
-        one_way = len({size > 0 for size in sizes}) == 1
-        (book.last_shown if one_way else book.last_agreed)[symbol] = recent[0].pk
+    """The broker agrees. After buys and sales that may be chance, so a later gap is then in doubt,
+    and not yet drift for good."""
+    if ways := {entry.size > 0 for entry in recent if entry.kind in _MAY_LAG}:
+        (book.last_shown if len(ways) == 1 else book.last_agreed)[symbol] = recent[0].pk
+
+
+def _cancel_out(recent: list[Entry]) -> bool:
+    """Whether the newest fills do, so that the broker may have agreed without showing them."""
+    return not all(accumulate(entry.size for entry in recent if entry.kind in _MAY_LAG))
 
 
 def _recent_entries(ledger: Ledger, read: BrokerRead) -> dict[str, list[Entry]]:

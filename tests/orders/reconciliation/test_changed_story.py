@@ -1,9 +1,13 @@
 """A broker that says one thing of an order or a position, and later another."""
 
+from decimal import Decimal
+
 import pytest
 
 from brokers.protocol import Status
-from tests.support.gate import buy, sell
+from orders.models import Order
+from tests.orders.protection.exits.conftest import resting
+from tests.support.gate import buy, sell, stop
 
 
 def fill_after_all(gate):
@@ -78,3 +82,42 @@ def test_agreement_that_may_be_only_chance_proves_no_fill_shown(open_gate):
         gate.run("reconcile")
         assert (gate.incidents(), gate.book().position("AAPL")) == ([], 0)
         gate.advance("10s")
+
+
+def test_a_fill_withdrawn_among_buys_and_sales_shrinks_the_stop_until_the_broker_agrees(gate):
+    for body in (buy(10), buy(10, price=199), sell(10)):
+        gate.trade(body)
+    gate.trade(buy(10, price=198))
+    gate.place(stop(20, 190))
+    resting_buy = gate.place(buy(10, price=197))
+    gate.run("reconcile")
+
+    gate.step(broker_positions={"AAPL": 10})
+    gate.run("reconcile", "sync_orders")
+    assert gate.incident_kinds() == ["drift"]
+    assert "sell 10 stop 190" in resting(gate)
+
+    # The gap is then as large as the newest fill, which proves nothing.
+    with gate.floor() as floor:
+        floor.fill(next(order for order in floor.live_orders() if order.terms.side == "buy"))
+    gate.run("reconcile", "sync_orders")
+    assert (gate.state(resting_buy), gate.incident_kinds()) == ("filled", ["drift"])
+    assert resting(gate) == ["sell 20 stop 190"]
+
+
+def test_an_exit_seen_filled_by_a_cancel_waits_for_its_entry_s_fills(open_gate):
+    gate = open_gate(positions={"AAPL": {"size": 40, "own": False}})
+    gate.place(buy(20, stop_loss=190, take_profit=210))
+    with gate.floor() as floor:
+        floor.fill(floor.live_orders()[0], Decimal(10))
+    gate.run("sync_orders")
+    [target] = Order.objects.filter(linked=True)
+    with gate.floor() as floor:
+        floor.fill(floor.all_orders()[0])
+        floor.fill(floor.find(target.broker_order_id))
+
+    gate.post(f"orders/{target.id}/cancel", {})
+    gate.run("sync_orders")
+
+    assert [gate.book().part("AAPL", owner) for owner in (gate.agent.pk, None)] == [0, 40]
+    assert gate.codes(buy(1)) == []
