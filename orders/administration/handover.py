@@ -1,15 +1,15 @@
 """A person moves positions between the team and an agent. Only its owner closes a position."""
 
 from collections.abc import Collection
-from decimal import Decimal
 
 from brokers.models import Account
 from guardrails_site.access.models import Agent, Person
 from guardrails_site.access.permissions import Action, require
 from guardrails_site.errors import Refused, require_reason
 from orders.book.holding import Holding
+from orders.book.owner import Owner
 from orders.ledger.ledger import Ledger, open_ledger
-from orders.models import Duty, Entry, EntryKind, Grant
+from orders.models import Duty, Grant
 
 
 def traders_on(account: Account) -> list[Agent]:
@@ -22,7 +22,7 @@ def hand_to_agent(
 ) -> list[str]:
     """The team's part of those symbols, or with None of all. Returns those that it moved."""
     require(by, Action.CLOSE_POSITIONS)
-    reason = require_reason(reason)
+    note = f"{agent}: {require_reason(reason)}"
     if agent not in traders_on(account):
         raise Refused(f"{agent} does not trade on this account.")
     with open_ledger(account) as ledger:
@@ -31,7 +31,7 @@ def hand_to_agent(
             raise Refused("The team holds nothing there to hand over.")
         for holding in teams:
             _require_at_rest(ledger, holding, None)
-            _move(ledger, holding, agent, holding.owned(None), by, reason)
+            ledger.hand_over(holding, holding.owned(None), Owner(agent.pk), note, actor=by.actor)
             holding.handed_over = False
     return [holding.instrument.symbol for holding in teams]
 
@@ -41,13 +41,13 @@ def take_from_agent(
 ) -> None:
     """Order sync then cancels the agent's stops and targets on it."""
     require(by, Action.CLOSE_POSITIONS)
-    reason = require_reason(reason)
+    note = f"{agent}: {require_reason(reason)}"
     with open_ledger(account) as ledger:
         holding = ledger.book.holdings.get(symbol)
         if holding is None or not holding.owned(agent.pk):
             raise Refused(f"{agent} holds no {symbol}.")
         _require_at_rest(ledger, holding, agent.pk)
-        _move(ledger, holding, agent, -holding.owned(agent.pk), by, reason)
+        ledger.hand_over(holding, -holding.owned(agent.pk), Owner(agent.pk), note, actor=by.actor)
 
 
 def hand_to_server(
@@ -75,13 +75,3 @@ def _require_at_rest(ledger: Ledger, holding: Holding, giver: int | None) -> Non
     orders = ledger.live_orders(symbol=symbol, agent=giver) if holding.closing else []
     if any(order.leaves_now and order.cleared for order in orders):
         raise Refused(f"{symbol} is being closed. Wait until that order has ended.")
-
-
-def _move(
-    ledger: Ledger, holding: Holding, agent: Agent, size: Decimal, by: Person, reason: str
-) -> None:
-    """At the mark, so that its profit so far stays with whoever gives it."""
-    price = holding.average_price if holding.mark is None else holding.mark
-    entry = Entry(kind=EntryKind.HANDOVER, instrument=holding.instrument, agent=agent, size=size)
-    entry.cost, entry.note = size * (price or 0), f"{agent}: {reason}"[:500]
-    ledger.post(entry, actor=by.actor)

@@ -23,6 +23,7 @@ from guardrails_site.storage.rows import insert, select, update
 from orders.book.attempts import end_attempt_day
 from orders.book.book import SubBook
 from orders.book.clock_steps import forget_the_future
+from orders.book.holding import Holding
 from orders.book.owner import Owner
 from orders.book.states import State, check_transition
 from orders.ledger import sql
@@ -162,10 +163,12 @@ class Ledger:
             self.book.next_lapse = min(self.book.next_lapse or order.expires_at, order.expires_at)
         self._follow_state(order, was_unknown=False)
         if order.in_bracket:
-            self._follow_wishes(order, Before(order.terms))
+            self.follow_wishes(order, Before(order.terms))
 
     def update(self, order: Order, *, actor: str = chain.SERVER, **changes: Any) -> None:
-        """Change an order that was read under this lock."""
+        """Change an order that was read under this lock. `sent_by` sets its own `actor`."""
+        if "sent_by" in changes:
+            changes["actor"] = changes.pop("sent_by")
         if "note" in changes:
             changes["note"] = changes["note"][:500]
         changes = {name: new for name, new in changes.items() if getattr(order, name) != new}
@@ -181,7 +184,7 @@ class Ledger:
         update(order, [*changes, *(n for n, was in derived.items() if getattr(order, n) != was)])
         self.book.count(order.claims())
         self.record("order.changed", changes, subject=order.id, actor=actor)
-        self._follow_wishes(order, before)
+        self.follow_wishes(order, before)
         if "state" in changes:
             self._follow_state(order, was_unknown=was_unknown, actor=actor)
 
@@ -231,6 +234,17 @@ class Ledger:
         entry.note = note[:500]
         self.post(entry, actor=actor)
 
+    def hand_over(
+        self, holding: Holding, size: Decimal, agent: Owner, note: str, *, actor: str = chain.SERVER
+    ) -> None:
+        """From the team to an agent or, with a size against the position, back. At the mark, so
+        that its profit so far stays with whoever gives it."""
+        price = holding.average_price if holding.mark is None else holding.mark
+        entry = Entry(kind=EntryKind.HANDOVER, instrument=holding.instrument, note=note[:500])
+        entry.agent_id, entry.strategy = agent
+        entry.size, entry.cost = size, size * (price or 0)
+        self.post(entry, actor=actor)
+
     def lapse_orders(self) -> None:
         if self.book.next_lapse is None or self.now < self.book.next_lapse:
             return
@@ -243,7 +257,7 @@ class Ledger:
                 self.update(order, state=State.EXPIRED, note=note)
         self.book.next_lapse = min(waiting, default=None)
 
-    def _follow_wishes(self, order: Order, before: Before) -> None:
+    def follow_wishes(self, order: Order, before: Before) -> None:
         for leg in order.terms.legs:
             if holding := self.book.holdings.get(leg.instrument.symbol):
                 live = partial(self.live_orders, symbol=order.symbol)

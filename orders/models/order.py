@@ -88,6 +88,8 @@ class Order(models.Model):
     wire_id = models.CharField(max_length=100, null=True)  # noqa: DJ001
     # What the caller of /authorize says its order is. Only the broker's record confirms it.
     reported_id = models.CharField(max_length=100, blank=True)
+    # What was authorized, while the broker's order is taken for it by its terms alone.
+    fitted_to = DocumentField[Terms | None]("brokers.protocol.Terms", null=True)
     broker_order_id = models.CharField(max_length=100, null=True)  # noqa: DJ001
     # Its id before it was amended, at a venue that then issues a new one.
     replaced_id = models.CharField(max_length=100, blank=True)
@@ -138,6 +140,11 @@ class Order(models.Model):
                 name="order_committed",
             ),
             models.Index(fields=["agent", "alias"], condition=Q(alias__gt=""), name="order_alias"),
+            models.Index(
+                fields=["account", "expires_at"],
+                condition=Q(fitted_to__isnull=False),
+                name="order_fitted",
+            ),
             models.Index(fields=["wire_id"], name="order_wire_id"),
             models.Index(fields=["agent", "id"], name="order_by_agent"),
         ]

@@ -1,8 +1,10 @@
 """Finds the order of ours, if any, that a broker's order is."""
 
 from collections.abc import Sequence
+from copy import copy
 from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import chain
 
 from brokers.errors import Cause
 from brokers.protocol import BrokerOrder, Side, Status, Terms
@@ -17,14 +19,21 @@ from orders.ledger.ledger import Ledger
 from orders.ledger.outside import add_bracket_exit, add_outside_order, rejudge, unit_value_of
 from orders.ledger.wishes import find_exit, trim_exits
 from orders.models import IncidentKind, Order, Severity
+from orders.reconciliation.mistaken import exchange_owners
 from policies.history.decisions import Route
 
 # Between the venue's clock and ours.
 _SKEW = timedelta(seconds=5)
+_NAME_AWAITED_FOR = timedelta(minutes=2)
+_ORDERS_RECALLED = 20
 _AMENDABLE = ("size", "order_type", "limit_price", "stop_price")
 
 
-def take_reports(ledger: Ledger, reports: Sequence[BrokerOrder], *, echoes_wire_id: bool) -> None:
+def take_reports(
+    ledger: Ledger, reports: Sequence[BrokerOrder], *, echoes_wire_id: bool
+) -> set[str]:
+    """Returns the symbols in which an order is left for a later read."""
+    waiting: set[str] = set()
     ids = {name for r in reports for name in (r.id, r.parent_id, r.replaces) if name}
     known = {order.broker_order_id: order for order in ledger.orders_with(broker_order_id__in=ids)}
     superseded = {order.replaced_id for order in known.values()}
@@ -49,9 +58,16 @@ def take_reports(ledger: Ledger, reports: Sequence[BrokerOrder], *, echoes_wire_
         if report.id in superseded:
             continue
         order = known.get(report.id) or (known.get(report.replaces) if report.replaces else None)
-        if order is None:
+        named = None if order else _named_by(ledger, report)
+        mistaken = named if named and fits_instead(named, report.terms, report.placed_at) else None
+        if mistaken:
+            order = add_outside_order(ledger, report)
+        elif order is None:
+            if report.parent_id in waiting or (not named and _awaits_a_name(ledger, report)):
+                waiting.add(report.id)
+                continue
             entry = known.get(report.parent_id) if report.parent_id else None
-            if (order := _identify(ledger, report, entry, echoes_wire_id)) is None:
+            if (order := _identify(ledger, report, entry, named, echoes_wire_id)) is None:
                 continue
         elif report.status.live or report.terms.size != order.terms.size:
             size = order.terms.size
@@ -60,9 +76,14 @@ def take_reports(ledger: Ledger, reports: Sequence[BrokerOrder], *, echoes_wire_
                 _follow_caller(ledger, order, order.terms.size - size)
         known[report.id] = order
         apply_report(ledger, order, report, with_exits=True)
+        if mistaken:
+            put_right(ledger, mistaken, order)
+            # Those in hand are out of date.
+            known |= {o.broker_order_id: o for o in ledger.orders_with(broker_order_id__in=ids)}
         if report.cause is Cause.INACTIVE and order.route != Route.OUTSIDE:
             request_cancel(ledger, order, "The broker holds it inactive.")
     rejudge(ledger)
+    return {leg.instrument.symbol for r in reports if r.id in waiting for leg in r.terms.legs}
 
 
 def differs_only_in_status(order: Order, report: BrokerOrder) -> bool:
@@ -91,6 +112,20 @@ def report_mismatch(ledger: Ledger, claimed: Order, placed: Terms) -> None:
     request_cancel(ledger, claimed, "The order placed did not match it.")
 
 
+def put_right(ledger: Ledger, mistaken: Order, named: Order) -> None:
+    """The caller has named another order than the one that was taken for its own."""
+    exchange_owners(ledger, mistaken, named)
+    _placed_outside(ledger, mistaken)
+
+
+def fits_instead(mistaken: Order, placed: Terms, placed_at: datetime) -> bool:
+    if mistaken.fitted_to is None:
+        return False
+    as_authorized = copy(mistaken)
+    as_authorized.terms = mistaken.fitted_to
+    return _fits(as_authorized, placed, placed_at)
+
+
 def follow_amendment(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
     """A live order may have been changed at the broker, whose record wins."""
     if _asks(report.terms) == _asks(order.terms) or is_behind(order, report) or is_void(report):
@@ -117,8 +152,40 @@ def follow_amendment(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
         _adopt_terms(ledger, order, report)
 
 
+def _named_by(ledger: Ledger, report: BrokerOrder) -> Order | None:
+    """By its client id, or by the id that a caller reported."""
+    if report.wire_id and (named := ledger.orders().filter(wire_id=report.wire_id).first()):
+        return named
+    fitted = ledger.orders_with(fitted_to__isnull=False, expires_at__gte=report.placed_at - _SKEW)
+    reported = (order for order in fitted if order.reported_id == report.id)
+    return next(chain(ledger.live_orders(reported_id=report.id), reported), None)
+
+
+def _awaits_a_name(ledger: Ledger, report: BrokerOrder) -> bool:
+    """It fits an authorized open, and yet may well be a person's, so the caller is given time to
+    name its own. The authorization reserves for it meanwhile."""
+    order, at = _best_fit(ledger, report, None, echoes_wire_id=True), report.placed_at
+    if order is None or order.reduces:
+        return False
+    if ledger.now >= min(order.expires_at or at, at + _NAME_AWAITED_FOR):
+        return False
+    # Some venues give whole seconds.
+    authorized_at = order.created_at if at.microsecond else order.created_at.replace(microsecond=0)
+    return at < authorized_at or _named_its_last_order(ledger, order.agent_id)
+
+
+def _named_its_last_order(ledger: Ledger, agent: int | None) -> bool:
+    latest = ledger.orders().filter(agent=agent).order_by("-pk")[:_ORDERS_RECALLED]
+    used = (o for o in latest if o.route == Route.AUTHORIZE and o.broker_order_id)
+    return next((order.fitted_to is None for order in used), False)
+
+
 def _identify(
-    ledger: Ledger, report: BrokerOrder, entry: Order | None, echoes_wire_id: bool
+    ledger: Ledger,
+    report: BrokerOrder,
+    entry: Order | None,
+    named: Order | None,
+    echoes_wire_id: bool,
 ) -> Order | None:
     """None for an order that has no bearing on the ledger."""
     opened_at = ledger.book.opened_at
@@ -128,23 +195,20 @@ def _identify(
     if entry and entry.route != Route.OUTSIDE and _is_exit_of(entry, report.terms):
         return add_bracket_exit(ledger, report, entry)
 
-    named = ledger.orders().filter(wire_id=report.wire_id).first() if report.wire_id else None
-    named = named or next(iter(ledger.live_orders(reported_id=report.id)), None)
     if named and named.cleared and named.route != Route.AUTHORIZE:
         if named.broker_order_id is None:
             return named
         named = None
     if order := _best_fit(ledger, report, named, echoes_wire_id):
+        if order.route == Route.AUTHORIZE and not named:
+            ledger.update(order, fitted_to=order.terms)
         _adopt_terms(ledger, order, report)
         return order
     if report.status is Status.REJECTED and not report.filled_size and not named:
         return None
 
     order = add_outside_order(ledger, report, claimed=named)
-    title = f"The broker has an order to {report.terms} that the gate did not authorize"
-    _unauthorized(
-        ledger, order, title, f"It is in the ledger as {order.id}, and counts toward the limits."
-    )
+    _placed_outside(ledger, order)
     if named:
         report_mismatch(ledger, named, report.terms)
     return order
@@ -166,21 +230,17 @@ def _best_fit(
         )
     limit = report.terms.limit_price
     return min(
-        (order for order in candidates if _fits(order, report)),
+        (order for order in candidates if _fits(order, report.terms, report.placed_at)),
         key=lambda order: (order.terms.size, order.terms.limit_price != limit),
         default=None,
     )
 
 
-def _fits(order: Order, report: BrokerOrder) -> bool:
-    last_moment = (order.expires_at or report.placed_at) + _SKEW
-    if not (
-        order.created_at - _SKEW <= report.placed_at <= last_moment
-        and _no_worse(order, report.terms)
-    ):
-        return False
+def _fits(order: Order, placed: Terms, placed_at: datetime) -> bool:
+    in_time = order.created_at - _SKEW <= placed_at <= (order.expires_at or placed_at) + _SKEW
     # What the server sent itself comes back exactly. Anything else is somebody's own order.
-    return order.route == Route.AUTHORIZE or _asks(report.terms) == _asks(order.terms)
+    alike = order.route == Route.AUTHORIZE or _asks(placed) == _asks(order.terms)
+    return in_time and alike and _no_worse(order, placed)
 
 
 def _no_worse(order: Order, placed: Terms) -> bool:
@@ -215,6 +275,12 @@ def _adopt_terms(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
         repriced = repriced and not (terms.instrument.contract and terms.side is Side.SELL)
         unit_value = max(order.unit_value, unit_value_of(ledger, report) if repriced else ZERO)
         ledger.update(order, terms=terms, unit_value=unit_value)
+
+
+def _placed_outside(ledger: Ledger, order: Order) -> None:
+    title = f"The broker has an order to {order.terms} that the gate did not authorize"
+    detail = f"It is in the ledger as {order.id}, and counts toward the limits."
+    _unauthorized(ledger, order, title, detail)
 
 
 def _unauthorized(ledger: Ledger, order: Order, title: str, detail: str) -> None:

@@ -57,7 +57,7 @@ def read_orders(account: Account, broker: Broker, also: Sequence[str] = ()) -> s
 
     news = _thinned_out(account, broker, list(reports.values()))
     with open_ledger(account) as ledger:
-        book_reports(ledger, broker, news)
+        waiting = book_reports(ledger, broker, news)
         for order in ledger.live_orders(broker_order_id__in=missing):
             ledger.update(order, state=State.UNKNOWN, note="The broker no longer shows it.")
         # Only a read begun after the answer was due can show that a change never took effect.
@@ -71,7 +71,7 @@ def read_orders(account: Account, broker: Broker, also: Sequence[str] = ()) -> s
             book.synced_at = began
     _read_at[account.pk] = clock.now()
     pending = (report for report in reports.values() if report.cause is Cause.FILLS_PENDING)
-    return {leg.instrument.symbol for report in pending for leg in report.terms.legs}
+    return waiting | {leg.instrument.symbol for report in pending for leg in report.terms.legs}
 
 
 def _thinned_out(account: Account, broker: Broker, reports: list[BrokerOrder]) -> list[BrokerOrder]:
@@ -108,9 +108,10 @@ def forget_reads() -> None:
     _read_at.clear()
 
 
-def book_reports(ledger: Ledger, broker: Broker, reports: Sequence[BrokerOrder]) -> None:
-    take_reports(ledger, reports, echoes_wire_id=broker.capabilities.echoes_wire_id)
+def book_reports(ledger: Ledger, broker: Broker, reports: Sequence[BrokerOrder]) -> set[str]:
+    waiting = take_reports(ledger, reports, echoes_wire_id=broker.capabilities.echoes_wire_id)
     latch_loss_limits(ledger)
+    return waiting
 
 
 def read_only_these(account: Account, broker: Broker, symbols: Sequence[str]) -> bool:

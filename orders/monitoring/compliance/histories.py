@@ -10,6 +10,7 @@ from brokers.protocol import Terms
 from guardrails_site.audit import rows
 from guardrails_site.audit.models import Event
 from guardrails_site.audit.rows import Row
+from policies.history.decisions import Route
 
 ORDER_PREFIX = "ord_"
 # What reading a record can raise, if someone has changed its shape.
@@ -24,6 +25,7 @@ _UNTOUCHED: dict[str, Any] = {
     "parent_id": None,
     "linked": False,
 }
+_NEVER_DECIDED = "The gate never decided it."
 _ASKED = Terms.model_fields.keys() - {"instrument", "wing"}
 
 
@@ -66,6 +68,10 @@ def fold(history: Iterable[Row]) -> LoggedOrder | None:
                     _note_if_beyond(order, row.data["terms"])
                 judged_again = judged_again and not {"terms", "cleared"} & row.data.keys()
                 order.columns |= row.data
+                if "route" in row.data:
+                    order.unauthorized = (
+                        _NEVER_DECIDED if row.data["route"] == Route.OUTSIDE else ""
+                    )
     return order
 
 
@@ -121,7 +127,7 @@ def _why_unauthorized(found: Mapping[str, Any]) -> str:
         return f"It was placed under {found['claimed']}, which it does not match."
     if found.get("prefilled"):
         return "It was at the broker when the account was first read."
-    return "The gate never decided it."
+    return _NEVER_DECIDED
 
 
 def _note_if_beyond(order: LoggedOrder, new: Mapping[str, Any]) -> None:
