@@ -115,7 +115,7 @@ def report_mismatch(ledger: Ledger, claimed: Order, placed: Terms) -> None:
 def put_right(ledger: Ledger, mistaken: Order, named: Order) -> None:
     """The caller has named another order than the one that was taken for its own."""
     exchange_owners(ledger, mistaken, named)
-    _placed_outside(ledger, mistaken)
+    _placed_outside(ledger, mistaken, " It had counted as an agent's, which may have closed it.")
 
 
 def fits_instead(mistaken: Order, placed: Terms, placed_at: datetime) -> bool:
@@ -277,9 +277,9 @@ def _adopt_terms(ledger: Ledger, order: Order, report: BrokerOrder) -> None:
         ledger.update(order, terms=terms, unit_value=unit_value)
 
 
-def _placed_outside(ledger: Ledger, order: Order) -> None:
+def _placed_outside(ledger: Ledger, order: Order, more: str = "") -> None:
     title = f"The broker has an order to {order.terms} that the gate did not authorize"
-    detail = f"It is in the ledger as {order.id}, and counts toward the limits."
+    detail = f"It is in the ledger as {order.id}, and counts toward the limits.{more}"
     _unauthorized(ledger, order, title, detail)
 
 

@@ -39,7 +39,11 @@ def exchange_owners(ledger: Ledger, mistaken: Order, named: Order) -> None:
     for leg in terms.legs:
         holding = ledger.book.holding(leg.instrument)
         holding.exits = [wish for wish in holding.exits if wish.id != mistaken.id]
-        due = (_received(named) - _received(mistaken)) * leg.ratio * leg.side.sign
+        own, theirs = (_received(order) * leg.ratio for order in (named, mistaken))
+        if not named.reduces:
+            # What the agent has closed already is gone. Its own position must keep its exits.
+            theirs = min(theirs, max(holding.owned(owner.agent) * leg.side.sign, ZERO))
+        due = (own - theirs) * leg.side.sign
         giver = None if due * holding.size > 0 else owner.agent
         if size := min(abs(due), abs(holding.owned(giver))):
             ledger.hand_over(holding, size.copy_sign(due), owner, note)

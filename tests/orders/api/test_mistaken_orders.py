@@ -47,6 +47,18 @@ def test_it_goes_back_to_the_team_once_the_agent_names_its_own(gate, by):
     assert (inspect_log().problems, wrong_figures(gate.account)) == ([], [])
 
 
+def test_an_agent_that_has_closed_it_already_keeps_its_own_position_whole(gate):
+    allowed = gate.authorize(buy(10))
+    place_at_broker(gate, size=4)
+    gate.step(fill="all")
+    gate.trade(sell(3))
+
+    place_its_own(gate, allowed, "wire id")
+
+    assert parts(gate) == [10, 1]
+    assert "may have closed it" in gate.incidents()[0].detail
+
+
 def test_an_agent_that_names_a_larger_order_than_was_allowed_is_still_halted(gate):
     allowed = gate.authorize(buy(10))
     place_at_broker(gate, size=4)
