@@ -1,6 +1,5 @@
 """An account's running totals, so that a decision costs the same after a million orders."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, MutableMapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -9,9 +8,9 @@ from typing import Self, cast
 from pydantic import BaseModel, Field
 
 from brokers.market.calendars import Phase, session_at
-from brokers.market.instruments import AssetClass, Instrument, Right
+from brokers.market.instruments import AssetClass, Instrument
 from brokers.protocol import Balances
-from guardrails_site.formats.amounts import ONE, ZERO, floor_to, share_of
+from guardrails_site.formats.amounts import ZERO, floor_to, share_of
 from orders.book.falls import Falls
 from orders.book.holding import Claim, Holding, Sleeve
 from orders.book.holdings import DRIFTING, Shelved, Source, by_owner
@@ -19,9 +18,10 @@ from orders.book.overnight import Overnight
 from orders.book.owner import Owner
 from orders.book.prices import Sighting
 from orders.book.records import Flatten, GuardWork, OpenTrade, TrackedAttempt
-from orders.book.totals import Totals, totals_of
+from orders.book.totals import Totals, line_of, totals_of
 from orders.book.way_out import WayOut
 from policies.facts import Check
+from policies.facts.collateral import requirement
 
 SPEND_KEPT = timedelta(days=31)
 TEAM = 0
@@ -138,19 +138,25 @@ class Book(BaseModel):
             holding for holding in self.in_families([underlying]) if holding.instrument.contract
         ]
 
+    def series_of(self, option: Holding) -> list[Holding]:
+        """The contracts that can be each other's wings, itself among them."""
+        series = line_of(option, ZERO).series
+        options = self.options_on(option.instrument.underlying)
+        return [other for other in options if line_of(other, ZERO).series == series]
+
+    def wingless(self, option: Holding, agent: int | None) -> Decimal:
+        """How many more shorts than longs that owner has in the series. Negative if fewer."""
+        return -sum((other.part(agent) for other in self.series_of(option)), ZERO)
+
     def cover_in(self, holding: Holding, agent: int | None) -> Decimal:
         """How much of that owner's long its short options lean on: a wing, or shares."""
-        instrument, contract = holding.instrument, holding.instrument.contract
-        if holding.part(agent) <= 0 or not (contract or instrument.asset_class is AssetClass.STOCK):
-            return ZERO
-        short: dict[tuple[date, Right], Decimal] = defaultdict(Decimal)
-        for option in self.options_on(instrument.underlying):
-            if option is not holding and (other := option.instrument.contract):
-                units = ONE if contract else option.instrument.multiplier
-                short[other.expiry, other.right] -= option.part(agent) * units
-        if contract:
-            return max(short[contract.expiry, contract.right], ZERO)
-        return sum((n for (_, right), n in short.items() if right is Right.CALL and n > 0), ZERO)
+        instrument, held = holding.instrument, holding.part(agent)
+        if held > 0 and instrument.contract:
+            return max(self.wingless(holding, agent) + held, ZERO)
+        if held > 0 and instrument.asset_class is AssetClass.STOCK:
+            lines = (line_of(h, h.part(agent)) for h in self.options_on(instrument.underlying))
+            return requirement(lines, shares=ZERO).uncovered
+        return ZERO
 
     def options(self) -> list[Holding]:
         if source := self.source:

@@ -13,7 +13,6 @@ from brokers.protocol import Broker, OrderType, Side
 from guardrails_site import clock
 from guardrails_site.errors import Refused
 from guardrails_site.formats.amounts import ZERO, plain
-from orders.book.book import Book
 from orders.book.holding import Holding
 from orders.book.owner import Owner
 from orders.book.records import GuardWork
@@ -110,7 +109,8 @@ def _send_closes(
         answer = send(account, owner, intent, Route.CLOSE)
         if answer.order is None and intent.legs and answer.verdict.effect is Effect.OPEN:
             # The wing also protects other shorts. Those without a wing of their own go first.
-            alone = size - wing_size or min(_wingless(account, quoted, agent) or size, size)
+            wingless = sql.snapshot(account).book.wingless(quoted.holding, agent)
+            alone = size - wing_size or min(max(wingless, ZERO) or size, size)
             intent = closing_intent(quoted, broker, alone, ZERO, work.attempts)
             answer = send(account, owner, intent, Route.CLOSE)
         answers.append(answer)
@@ -125,21 +125,6 @@ def _send_closes(
             ledger.book.guard_closed_today.append(underlying)
     if failed := [answer for answer in answers if not answer.accepted]:
         raise CannotAct(f"Its close did not go through. {failed[0].why}")
-
-
-def _wingless(account: Account, quoted: QuotedShort, agent: int | None) -> Decimal:
-    """How many more shorts than longs that owner has of this expiry and right."""
-    series = _series(sql.snapshot(account).book, quoted)
-    return max(-sum((holding.part(agent) for holding in series), ZERO), ZERO)
-
-
-def _series(book: Book, quoted: QuotedShort) -> list[Holding]:
-    series = (quoted.contract.expiry, quoted.contract.right)
-    return [
-        holding
-        for holding in book.options_on(quoted.holding.instrument.underlying)
-        if (terms := holding.instrument.contract) and (terms.expiry, terms.right) == series
-    ]
 
 
 def _shown_now(keeper: Keeper) -> dict[str, Decimal] | None:
@@ -186,7 +171,7 @@ def _to_close(
     if not any(wing_size for _, wing_size in found.values()):
         return found
     # An owner whose wing is another contract has its turn once these have gone.
-    longs = _series(book, quoted)
+    longs = book.series_of(quoted.holding)
     return {a: n for a, n in found.items() if n[1] or not any(h.part(a) > 0 for h in longs)}
 
 
