@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Self, cast
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from brokers.market.calendars import Phase, session_at
 from brokers.market.instruments import AssetClass, Instrument
@@ -17,17 +17,17 @@ from orders.book.holdings import DRIFTING, Shelved, Source, by_owner
 from orders.book.overnight import Overnight
 from orders.book.owner import Owner
 from orders.book.prices import Sighting
-from orders.book.records import Flatten, GuardWork, OpenTrade, TrackedAttempt
+from orders.book.progress import Progress
+from orders.book.records import Flatten, OpenTrade, TrackedAttempt
 from orders.book.totals import Totals, line_of, totals_of
 from orders.book.way_out import WayOut
-from policies.facts import Check
 from policies.facts.collateral import requirement
 
 SPEND_KEPT = timedelta(days=31)
 TEAM = 0
 
 
-class Book(BaseModel):
+class Book(Progress):
     holdings: MutableMapping[str, Holding] = Field(default_factory=dict)
     # A large book keeps its holdings in rows of their own. This is what those not in hand come to.
     shelved: bool = False
@@ -69,36 +69,6 @@ class Book(BaseModel):
     tracked: TrackedAttempt | None = None
     falls: Falls = Falls()
     overnight: Overnight | None = None
-
-    # When the ledger took over the broker's positions.
-    opened_at: datetime | None = None
-    synced_at: datetime | None = None
-    reconcile: Check | None = None
-    activity_read_at: datetime | None = None
-    selftest: Check | None = None
-    fill_audit: Check | None = None
-    login_expires_at: datetime | None = None
-
-    flattens: list[Flatten] = Field(default_factory=list)
-    guard: dict[str, GuardWork] = Field(default_factory=dict)
-    # A person has stopped the server from closing anything unasked.
-    paused: bool = False
-
-    # No held or shadow order lapses before this.
-    next_lapse: datetime | None = None
-    rejections_in_a_row: int = 0
-    # When the broker last refused an order, until its orders have been read since.
-    refused_at: datetime | None = None
-    # By symbol, for recent entries: the last one that the broker's positions have shown.
-    last_shown: dict[str, int] = Field(default_factory=dict)
-    # The same, where buys and sales are mixed and so the figures may have agreed by chance.
-    last_agreed: dict[str, int] = Field(default_factory=dict)
-    # Orders with a lower id are older than the last position that grew with no room reserved.
-    crowded_before: str = ""
-    # The rules that the resting opens were last judged by, and `crowded_before` at the time.
-    resting_judged_under: str = ""
-    # By agent: when it was lately blocked.
-    blocks: dict[int, list[datetime]] = Field(default_factory=dict)
 
     @property
     def flatten(self) -> Flatten | None:
