@@ -63,7 +63,7 @@ def gather_facts(
         request.intent.side if request else None,
     )
     position = position_facts(ledger, prices, by)
-    others, owner = fellow_members(ledger), by.agent.pk if by.agent else None
+    others, owner = fellow_members(ledger), by.owner
     for_a_wish = bool(request and request.serves and by.sender is Sender.SERVER)
     closes = bool(side and reduces(side, position.size))
     closes = closes and all(leg.closes for leg in prices.combination)

@@ -20,7 +20,7 @@ from policies.history.decisions import Requester
 
 def position_facts(ledger: Ledger, prices: Prices, by: Requester) -> Position:
     """The sender's own part. Another owner's is not there to be closed."""
-    holdings, owner = ledger.book.holdings, by.agent.pk if by.agent else None
+    holdings, owner = ledger.book.holdings, by.owner
     holding = holdings.get(prices.listed.instrument.symbol) if prices.listed else None
     wing = holdings.get(prices.wing.symbol) if prices.wing else None
     size = holding.part(owner) if holding else ZERO

@@ -40,4 +40,4 @@ class Request:
     @property
     def owner(self) -> int | None:
         """The agent whose position it trades, or None for the team."""
-        return self.by.agent.pk if self.by.agent else None
+        return self.by.owner

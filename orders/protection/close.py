@@ -56,7 +56,7 @@ def close_position(
 
         def request_now() -> Request | None:
             book = sql.snapshot(account, symbol).book
-            part = book.part(symbol, by.agent.pk if by.agent else None)
+            part = book.part(symbol, by.owner)
             side, holding = Side.SELL if part > 0 else Side.BUY, book.holdings.get(symbol)
             size = floor_to(abs(part), holding.instrument.lot) if holding else ZERO
             if holding is None or not size or (held and held.terms.side is not side):
@@ -108,7 +108,7 @@ def nothing_to_close(
 ) -> Answer:
     with open_ledger(account) as ledger:
         book, check = ledger.book, ledger.book.reconcile
-        size = book.part(symbol, by.agent.pk if by.agent else None)
+        size = book.part(symbol, by.owner)
         if size and not held:
             message = f"The position in {symbol} is {plain(size)}, which is less than one lot."
         elif book.position(symbol) and not size:
@@ -144,7 +144,7 @@ def _sent_before(account: Account, by: Requester, name: str | None, digest: str)
 
 
 def _is_held(account: Account, by: Requester, symbol: str) -> bool:
-    owner = by.agent.pk if by.agent else None
+    owner = by.owner
     holding = sql.snapshot(account, symbol).book.holdings.get(symbol)
     if holding and not holding.part(owner) and any(s.busy for s in holding.sleeves):
         # An entry is live, and may have filled since the broker was last read.

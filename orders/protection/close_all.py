@@ -1,11 +1,9 @@
 """Closes all of an agent's own positions. Each close is judged, and answered, by itself."""
 
-from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 
 from brokers.connection.budget import urgently
-from brokers.market.instruments import Right
 from brokers.models import Account
 from brokers.protocol import OrderType, Side
 from brokers.venues import connect
@@ -13,7 +11,7 @@ from guardrails_site.access.models import Agent
 from guardrails_site.formats.amounts import ZERO, floor_to
 from guardrails_site.parallel import side_by_side
 from orders.book.book import Book
-from orders.book.holding import Holding
+from orders.book.totals import line_of
 from orders.facts.request import Request
 from orders.ledger import sql
 from orders.market.quotes import fetch_quotes
@@ -61,7 +59,7 @@ def _verticals(book: Book, parts: dict[str, Decimal]) -> list[tuple[str, str, De
     left, found = dict(parts), []
     contracts = {s: c for s in parts if (c := book.holdings[s].instrument.contract)}
     for short, contract in contracts.items():
-        series = [s for s, c in contracts.items() if replace(c, strike=contract.strike) == contract]
+        series = [s for s, c in contracts.items() if c.makes_vertical_with(contract)]
         for wing in sorted(series, key=lambda s: abs(contracts[s].strike - contract.strike)):
             if (size := min(-left[short], left[wing])) > 0:
                 found.append((short, wing, size))
@@ -72,7 +70,7 @@ def _verticals(book: Book, parts: dict[str, Decimal]) -> list[tuple[str, str, De
 def _closing_vertical(
     keeper: Keeper, by: Requester, short: str, wing: str, most: Decimal
 ) -> Request | None:
-    account, owner = keeper.account, by.agent.pk if by.agent else None
+    account, owner = keeper.account, by.owner
     book = sql.snapshot(account).book
     if (size := min(-book.part(short, owner), book.part(wing, owner), most)) <= 0:
         return None
@@ -81,7 +79,8 @@ def _closing_vertical(
     debit = (closing_limit(bought, Side.BUY, quotes.get(short)) or ZERO) - (
         closing_limit(sold, Side.SELL, quotes.get(wing)) or ZERO
     )
-    side, tick = Side.BUY if _is_dearer(bought, sold) else Side.SELL, bought.instrument.tick
+    dearer = line_of(bought, size).contract.is_dearer_than(line_of(sold, size).contract)
+    side, tick = Side.BUY if dearer else Side.SELL, bought.instrument.tick
     legs = (Leg(symbol=short, side=Side.BUY), Leg(symbol=wing, side=Side.SELL))
     intent = Intent(
         legs=legs,
@@ -94,10 +93,3 @@ def _closing_vertical(
     # It can never be worth more than its width.
     limit = min(max(debit * side.sign, tick), intent.width - tick)
     return Request(account, by, intent.model_copy(update={"limit_price": limit}), Route.CLOSE)
-
-
-def _is_dearer(one: Holding, other: Holding) -> bool:
-    first, second = one.instrument.contract, other.instrument.contract
-    assert first is not None
-    assert second is not None
-    return (first.strike > second.strike) == (first.right is Right.PUT)

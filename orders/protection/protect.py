@@ -38,7 +38,7 @@ def protect_position(
     client_order_id: str | None = None,
 ) -> Answer:
     """With a `size` they are added, for that much. Without, each replaces those of its kind."""
-    broker, owner = connect(account), by.agent.pk if by.agent else None
+    broker, owner = connect(account), by.owner
     holding = sql.snapshot(account).book.holdings.get(symbol)
     held = floor_to(abs(holding.part(owner)), holding.instrument.lot) if holding else ZERO
     if holding is None or not held:

@@ -155,14 +155,14 @@ def prepare(request: Request, broker: Broker, hint: sql.Snapshot | None = None) 
 def look_back(
     ledger: Ledger, request: Request, prices: Prices, size: Decimal | None = None
 ) -> sql.History:
-    intent, agent = request.intent, request.by.agent
+    intent = request.intent
     size = size or intent.size
     alike = fingerprint(
         intent.side, size, intent.limit_price, intent.stop_price, intent.other_symbols
     )
     return sql.history(
         ledger.account,
-        agent_id=agent.pk if agent else None,
+        agent_id=request.owner,
         policy=ledger.policy,
         now=ledger.now,
         symbol=intent.lead_symbol,
@@ -171,7 +171,7 @@ def look_back(
         size=size,
         client_order_id=intent.client_order_id,
         itself=request.held_order_id,
-        own_rate=ledger.limits_on(agent.pk if agent else None)[-1].rate,
+        own_rate=ledger.limits_on(request.owner)[-1].rate,
     )
 
 

@@ -26,7 +26,7 @@ def current_facts(
         latch_loss_limits(ledger)
         history = sql.history(
             account,
-            agent_id=by.agent.pk if by.agent else None,
+            agent_id=by.owner,
             policy=ledger.policy,
             now=ledger.now,
             underlying=prices.listed.instrument.family if prices.listed else "",

@@ -48,6 +48,11 @@ class Requester:
         return cls(Agent.objects.get(pk=agent_id) if agent_id else None, on_its_behalf=True)
 
     @property
+    def owner(self) -> int | None:
+        """Whose part of the account it trades: an agent's, or with None the team's."""
+        return self.agent.pk if self.agent else None
+
+    @property
     def sender(self) -> Sender:
         if self.person:
             return Sender.PERSON
@@ -90,7 +95,7 @@ def record_decision(
             id=decision_id,
             event_id=event.pk,
             account_id=account.pk if account else None,
-            agent_id=by.agent.pk if by.agent else None,
+            agent_id=by.owner,
             at=event.at,
             route=route,
             symbol=symbol,

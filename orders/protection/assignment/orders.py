@@ -2,7 +2,6 @@
 
 from decimal import Decimal
 
-from brokers.market.instruments import Right
 from brokers.models import Account
 from brokers.protocol import Broker, OrderType, Side, TimeInForce
 from guardrails_site.formats.amounts import ZERO
@@ -102,6 +101,4 @@ def _width(quoted: QuotedShort, wing: Holding) -> Decimal:
 
 def _wing_is_dearer(quoted: QuotedShort, wing: Holding) -> bool:
     assert wing.instrument.contract is not None
-    return (wing.instrument.contract.strike > quoted.contract.strike) == (
-        quoted.contract.right is Right.PUT
-    )
+    return wing.instrument.contract.is_dearer_than(quoted.contract)
