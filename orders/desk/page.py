@@ -16,6 +16,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
+from django.views.decorators.http import require_POST
 
 from guardrails_site.access import second_factor
 from guardrails_site.access.models import Person
@@ -46,6 +47,11 @@ def page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBas
     return guarded
 
 
+def action(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """A page that only takes a posted form."""
+    return page(require_POST(view))
+
+
 def is_refresh(request: HttpRequest) -> bool:
     """Whether a live page is fetching itself in the background."""
     return "X-Refresh" in request.headers
@@ -54,6 +60,12 @@ def is_refresh(request: HttpRequest) -> bool:
 def back(request: HttpRequest) -> HttpResponse:
     """Return to the page that held the form."""
     return redirect(_came_from(request))
+
+
+def done(request: HttpRequest, words: str, then: str = "", *keys: object) -> HttpResponse:
+    """Say what was done, and go on to the page named `then`, or else back."""
+    messages.success(request, words)
+    return redirect(then, *keys) if then else back(request)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.market.instruments import read_symbol
 from brokers.models import Account
@@ -31,7 +30,7 @@ from orders.book.holding import Holding
 from orders.desk.agent_record import AgentRecord
 from orders.desk.condition import condition_of
 from orders.desk.navigation import Link
-from orders.desk.page import DeskRequest, back, page
+from orders.desk.page import DeskRequest, action, done, page
 from orders.desk.pages.incidents import open_incidents
 from orders.desk.performance import Performance
 from orders.desk.posted import posted_count, posted_text
@@ -130,8 +129,7 @@ def position(request: DeskRequest, account_id: int) -> HttpResponse:
     return render(request, "desk/position.html", context)
 
 
-@page
-@require_POST
+@action
 def close(request: DeskRequest, account_id: int) -> HttpResponse:
     found = get_object_or_404(Account, pk=account_id)
     answers = close_by_hand(account=found, symbol=_symbol(request), by=request.user)
@@ -146,8 +144,7 @@ def close(request: DeskRequest, account_id: int) -> HttpResponse:
     return redirect("desk:order", sent[0].pk)
 
 
-@page
-@require_POST
+@action
 def hand(request: DeskRequest, account_id: int) -> HttpResponse:
     symbol, handed_over = _symbol(request), posted_text(request, "action") == "hand_over"
     hand_to_server(
@@ -158,12 +155,10 @@ def hand(request: DeskRequest, account_id: int) -> HttpResponse:
         reason=posted_text(request, "reason"),
     )
     may = "may now" if handed_over else "may no longer"
-    messages.success(request, f"The server {may} close the team's {symbol} unasked.")
-    return back(request)
+    return done(request, f"The server {may} close the team's {symbol} unasked.")
 
 
-@page
-@require_POST
+@action
 def change_owner(request: DeskRequest, account_id: int) -> HttpResponse:
     """Without a symbol, everything that the team holds goes to the agent."""
     found, symbol = get_object_or_404(Account, pk=account_id), posted_text(request, "symbol")
@@ -171,31 +166,24 @@ def change_owner(request: DeskRequest, account_id: int) -> HttpResponse:
     by, reason = request.user, posted_text(request, "reason")
     if posted_text(request, "action") == "take_back":
         take_from_agent(account=found, symbol=symbol, agent=agent, by=by, reason=reason)
-        messages.success(request, f"{symbol} is the team's again, and no longer {agent}'s.")
-    else:
-        symbols = [symbol] if symbol else None
-        moved = hand_to_agent(account=found, symbols=symbols, agent=agent, by=by, reason=reason)
-        what = moved[0] if len(moved) == 1 else f"{len(moved)} positions"
-        messages.success(request, f"{agent} now owns {what}.")
-    return back(request)
+        return done(request, f"{symbol} is the team's again, and no longer {agent}'s.")
+    symbols = [symbol] if symbol else None
+    moved = hand_to_agent(account=found, symbols=symbols, agent=agent, by=by, reason=reason)
+    what = moved[0] if len(moved) == 1 else f"{len(moved)} positions"
+    return done(request, f"{agent} now owns {what}.")
 
 
-@page
-@require_POST
+@action
 def pause(request: DeskRequest, account_id: int) -> HttpResponse:
-    found, paused = (
-        get_object_or_404(Account, pk=account_id),
-        posted_text(request, "action") == "pause",
-    )
+    found = get_object_or_404(Account, pk=account_id)
+    paused = posted_text(request, "action") == "pause"
     pause_own_closes(
         account=found, paused=paused, by=request.user, reason=posted_text(request, "reason")
     )
-    messages.success(request, f"The server's own closes are {'paused' if paused else 'on again'}.")
-    return back(request)
+    return done(request, f"The server's own closes are {'paused' if paused else 'on again'}.")
 
 
-@page
-@require_POST
+@action
 def read_broker(request: DeskRequest, account_id: int) -> HttpResponse:
     found = get_object_or_404(Account, pk=account_id)
     read_broker_now(account=found, by=request.user)
@@ -203,8 +191,7 @@ def read_broker(request: DeskRequest, account_id: int) -> HttpResponse:
     for check in (book.reconcile, book.selftest):
         if check and check.problem:
             raise Refused(f"The broker could not be read. {check.problem}")
-    messages.success(request, "The broker was read just now.")
-    return back(request)
+    return done(request, "The broker was read just now.")
 
 
 def _symbol(request: DeskRequest) -> str:

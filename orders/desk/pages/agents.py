@@ -8,7 +8,6 @@ from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.models import Account
 from guardrails_site.access.keys import issue_key, revoke_key
@@ -24,7 +23,7 @@ from orders.desk.edits import EditForm
 from orders.desk.fields import NameField
 from orders.desk.navigation import Link
 from orders.desk.once import only_once
-from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.page import DeskRequest, action, done, page, refusals_on
 from orders.desk.posted import posted_text
 from orders.desk.timeline import timeline
 from orders.models import Duty, Halt
@@ -98,8 +97,7 @@ def agent(request: DeskRequest, agent_id: int) -> HttpResponse:
     form.keep_owner(found.owner)
     if form.is_valid():
         describe_agent(agent=found, by=request.user, **form.edits())
-        messages.success(request, "Saved.")
-        return redirect("desk:agent", agent_id)
+        return done(request, "Saved.", "desk:agent", agent_id)
     duties = dict(found.grants.values_list("account", "duty"))
     histories = [timeline(actor) for actor in actors_of(found)]
     steps = sorted((step for some, _ in histories for step in some), key=lambda s: s.event.pk)
@@ -119,8 +117,7 @@ def agent(request: DeskRequest, agent_id: int) -> HttpResponse:
     return render(request, "desk/agent.html", context)
 
 
-@page
-@require_POST
+@action
 def rename(request: DeskRequest, agent_id: int) -> HttpResponse:
     require(request.user, Action.ADMINISTER)
     found = get_object_or_404(Agent, pk=agent_id)
@@ -129,12 +126,11 @@ def rename(request: DeskRequest, agent_id: int) -> HttpResponse:
     except ValidationError as error:
         raise Refused(error.messages[0]) from None
     rename_agent(agent=found, name=name, by=request.user)
-    messages.success(request, f"It is now called {name}. Its keys and limits are unchanged.")
-    return redirect("desk:agent", agent_id)
+    said = f"It is now called {name}. Its keys and limits are unchanged."
+    return done(request, said, "desk:agent", agent_id)
 
 
-@page
-@require_POST
+@action
 def grant(request: DeskRequest, agent_id: int, account_id: int) -> HttpResponse:
     duty, account = posted_text(request, "duty"), get_object_or_404(Account, pk=account_id)
     if duty not in ("none", *Duty.values):
@@ -145,8 +141,7 @@ def grant(request: DeskRequest, agent_id: int, account_id: int) -> HttpResponse:
         duty=None if duty == "none" else Duty(duty),
         by=request.user,
     )
-    messages.success(request, f"Its duty on {account} is now {duty}.")
-    return redirect("desk:agent", agent_id)
+    return done(request, f"Its duty on {account} is now {duty}.", "desk:agent", agent_id)
 
 
 @page
@@ -160,8 +155,8 @@ def move(request: DeskRequest, agent_id: int, account_id: int) -> HttpResponse:
             if draft := move_to_real_account(agent=found, paper=paper, by=request.user):
                 messages.info(request, f"Once its limits are signed, move {found} again.")
                 return redirect("desk:policy_draft", draft.pk)
-            messages.success(request, f"{found} now trades on {real}, with the same keys.")
-            return redirect("desk:agent", agent_id)
+            said = f"{found} now trades on {real}, with the same keys."
+            return done(request, said, "desk:agent", agent_id)
     lead = (
         f"Its own limits on {paper} are proposed for {real}, whose limits apply as well. Once they "
         f"are in force it gains {real} and loses {paper}, where its positions stay."
@@ -170,21 +165,19 @@ def move(request: DeskRequest, agent_id: int, account_id: int) -> HttpResponse:
     return render(request, "desk/form_page.html", context)
 
 
-@page
-@require_POST
+@action
 def new_key(request: DeskRequest, agent_id: int) -> HttpResponse:
     found = get_object_or_404(Agent, pk=agent_id)
     only_once(request, "If you did not copy that key, revoke it and issue another.")
     return _show_key(request, found, issue_key(agent=found, by=request.user))
 
 
-@page
-@require_POST
+@action
 def revoke(request: DeskRequest, key_id: int) -> HttpResponse:
     key = get_object_or_404(ApiKey, pk=key_id)
     revoke_key(key=key, by=request.user)
-    messages.success(request, f"The key {key} no longer works. Its live orders stay.")
-    return redirect("desk:agent", key.agent_id)
+    said = f"The key {key} no longer works. Its live orders stay."
+    return done(request, said, "desk:agent", key.agent_id)
 
 
 def _show_key(request: DeskRequest, agent: Agent, key: str) -> HttpResponse:

@@ -2,15 +2,13 @@
 
 from django import forms
 from django.conf import settings
-from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from guardrails_site.access.permissions import Action, require
 from orders.desk.navigation import Link, Section
-from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.page import DeskRequest, action, done, page, refusals_on
 from orders.desk.posted import posted_text
 from orders.models.alerts import Alert, Destination, Heartbeat
 from orders.monitoring.alerts import destinations
@@ -53,8 +51,7 @@ def alerts(request: DeskRequest) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             added = destinations.add_destination(by=request.user, **form.cleaned_data)
-            messages.success(request, f"{added} is added. Send it a test.")
-            return redirect("desk:alerts")
+            return done(request, f"{added} is added. Send it a test.", "desk:alerts")
     newest = Alert.objects.select_related("destination").order_by("-pk")
     context = {
         "title": "Alerts",
@@ -69,46 +66,36 @@ def alerts(request: DeskRequest) -> HttpResponse:
     return render(request, "desk/alerts.html", context)
 
 
-@page
-@require_POST
+@action
 def try_destination(request: DeskRequest, destination_id: int) -> HttpResponse:
     destination = get_object_or_404(Destination, pk=destination_id)
     destinations.try_destination(by=request.user, destination=destination)
-    messages.success(request, f"{destination} accepted the test.")
-    return redirect("desk:alerts")
+    return done(request, f"{destination} accepted the test.", "desk:alerts")
 
 
-@page
-@require_POST
+@action
 def remove_destination(request: DeskRequest, destination_id: int) -> HttpResponse:
     destination = get_object_or_404(Destination, pk=destination_id)
     destinations.remove_destination(by=request.user, destination=destination)
-    messages.success(request, f"{destination} is removed.")
-    return redirect("desk:alerts")
+    return done(request, f"{destination} is removed.", "desk:alerts")
 
 
-@page
-@require_POST
+@action
 def set_heartbeat(request: DeskRequest) -> HttpResponse:
     destinations.set_heartbeat(by=request.user, url=posted_text(request, "url"))
-    messages.success(request, "The heartbeat URL is saved.")
-    return redirect("desk:alerts")
+    return done(request, "The heartbeat URL is saved.", "desk:alerts")
 
 
-@page
-@require_POST
+@action
 def try_heartbeat(request: DeskRequest) -> HttpResponse:
     heartbeat.try_heartbeat(JOBS, by=request.user)
-    messages.success(request, "The monitor accepted a heartbeat.")
-    return redirect("desk:alerts")
+    return done(request, "The monitor accepted a heartbeat.", "desk:alerts")
 
 
-@page
-@require_POST
+@action
 def remove_heartbeat(request: DeskRequest) -> HttpResponse:
     destinations.remove_heartbeat(by=request.user)
-    messages.success(request, "The heartbeat is off.")
-    return redirect("desk:alerts")
+    return done(request, "The heartbeat is off.", "desk:alerts")
 
 
 urlpatterns = [

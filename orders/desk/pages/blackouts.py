@@ -9,14 +9,13 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.models import Account
 from guardrails_site import clock
 from guardrails_site.access.permissions import Action, require
 from orders.desk.fields import TableForm, zone_choices
 from orders.desk.navigation import Link, Section
-from orders.desk.page import DeskRequest, back, page, refusals_on
+from orders.desk.page import DeskRequest, action, done, page, refusals_on
 from orders.desk.posted import posted_text
 from orders.market.blackout_files import IMPACTS, Windows, upload_blackouts
 from orders.market.blackouts import enter_blackout, remove_blackout
@@ -89,8 +88,7 @@ def blackouts(request: DeskRequest) -> HttpResponse:
     if one.is_valid():
         with refusals_on(one):
             enter_blackout(by=request.user, **one.cleaned_data)
-            messages.success(request, "The blackout is added.")
-            return redirect("desk:blackouts")
+            return done(request, "The blackout is added.", "desk:blackouts")
     if many.is_valid():
         with refusals_on(many):
             asked = many.cleaned_data
@@ -117,13 +115,11 @@ def blackouts(request: DeskRequest) -> HttpResponse:
     return render(request, "desk/markets/blackouts.html", context)
 
 
-@page
-@require_POST
+@action
 def remove(request: DeskRequest, blackout_id: int) -> HttpResponse:
     blackout = get_object_or_404(Blackout, pk=blackout_id)
     remove_blackout(blackout=blackout, by=request.user, reason=posted_text(request, "reason"))
-    messages.success(request, "The blackout is removed.")
-    return back(request)
+    return done(request, "The blackout is removed.")
 
 
 urlpatterns = [

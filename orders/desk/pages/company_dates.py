@@ -6,7 +6,6 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.market.calendars import new_york_day
 from guardrails_site import clock
@@ -15,7 +14,7 @@ from guardrails_site.formats.tables import some_of
 from guardrails_site.formats.values import printable
 from orders.desk.fields import TableForm
 from orders.desk.navigation import Link, Section
-from orders.desk.page import DeskRequest, back, page, refusals_on
+from orders.desk.page import DeskRequest, action, done, page, refusals_on
 from orders.desk.posted import posted_text
 from orders.market.company_dates import remove_dates
 from orders.market.date_files import upload_dates
@@ -63,13 +62,11 @@ def company_dates(request: DeskRequest) -> HttpResponse:
     return render(request, "desk/markets/company_dates.html", context)
 
 
-@page
-@require_POST
+@action
 def remove(request: DeskRequest, row_id: int) -> HttpResponse:
     row = get_object_or_404(CompanyDate, pk=row_id)
     remove_dates(row=row, by=request.user, reason=posted_text(request, "reason"))
-    messages.success(request, f"Those dates for {row.symbol} are deleted.")
-    return back(request)
+    return done(request, f"Those dates for {row.symbol} are deleted.")
 
 
 urlpatterns = [

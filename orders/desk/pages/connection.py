@@ -19,7 +19,7 @@ from guardrails_site.storage import vault
 from orders.administration import connection as use
 from orders.desk.connection_forms import CredentialsForm, LandingForm, SettingsForm, SignInForm
 from orders.desk.navigation import Link
-from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.page import DeskRequest, done, page, refusals_on
 from orders.ledger import sql
 from orders.monitoring.trial.runs import last_passed
 from orders.reconciliation.selftest import problem_in
@@ -51,10 +51,11 @@ def connection(request: DeskRequest, account_id: int) -> HttpResponse:
         probes = use.check_connection(account=account, by=request.user, allow_refresh=allow)
     elif doing == "erase":
         use.erase_credentials(account=account, by=request.user)
-        return _done(request, account, "The credentials are erased.")
+        return done(request, "The credentials are erased.", "desk:connection", account.pk)
     elif doing in forms and forms[doing].is_valid():
         with refusals_on(forms[doing]):
-            return _done(request, account, _submit(request, account, forms[doing]))
+            said = _submit(request, account, forms[doing])
+            return done(request, said, "desk:connection", account.pk)
 
     begun_for, sign_in = _begun(request)
     context = {
@@ -83,10 +84,10 @@ def broker_callback(request: DeskRequest) -> HttpResponse:
         raise Refused("No sign-in is under way. Begin one on the account's connection page.")
     account = get_object_or_404(Account, pk=account_id)
     try:
-        return _done(request, account, _finish(request, account, request.META["QUERY_STRING"]))
+        messages.success(request, _finish(request, account, request.META["QUERY_STRING"]))
     except Refused as refusal:
         messages.error(request, str(refusal))
-        return redirect("desk:connection", account.pk)
+    return redirect("desk:connection", account.pk)
 
 
 def _submit(request: DeskRequest, account: Account, form: Any) -> str:
@@ -119,11 +120,6 @@ def _begun(request: DeskRequest) -> tuple[int | None, SignIn | None]:
         return None, None
     account_id, sealed = request.session[_SIGN_IN]
     return account_id, SignIn.model_validate_json(vault.unseal(sealed))
-
-
-def _done(request: DeskRequest, account: Account, words: str) -> HttpResponse:
-    messages.success(request, words)
-    return redirect("desk:connection", account.pk)
 
 
 urlpatterns = [

@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.models import Account
 from guardrails_site.formats.amounts import money
 from orders.administration.peaks import start_afresh, with_a_peak
 from orders.desk.navigation import Link, Section
-from orders.desk.page import DeskRequest, page
+from orders.desk.page import DeskRequest, action, done, page
 from orders.desk.policy_words import value_words
 from orders.desk.posted import posted_text
 from orders.ledger import sql
@@ -111,8 +109,7 @@ def account_controls(request: DeskRequest, account_id: int) -> HttpResponse:
     return render(request, "desk/account_controls.html", context)
 
 
-@page
-@require_POST
+@action
 def reset_peak(request: DeskRequest, account_id: int) -> HttpResponse:
     agent = posted_text(request, "agent")
     start_afresh(
@@ -121,8 +118,7 @@ def reset_peak(request: DeskRequest, account_id: int) -> HttpResponse:
         by=request.user,
         reason=posted_text(request, "reason"),
     )
-    messages.success(request, "The peak is reset.")
-    return redirect("desk:account_controls", account_id)
+    return done(request, "The peak is reset.", "desk:account_controls", account_id)
 
 
 urlpatterns = [

@@ -1,15 +1,13 @@
 """Evidence packs: ask for one, watch it being made, download it."""
 
-from django.contrib import messages
 from django.http import FileResponse, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from guardrails_site.access.permissions import Action, require
 from orders.desk.navigation import Link, Section
 from orders.desk.once import only_once
-from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.page import DeskRequest, action, done, page, refusals_on
 from orders.desk.paging import paginate
 from orders.models.compliance import Export
 from orders.monitoring.compliance.exports import KEPT_FOR, ask_for_export, open_export
@@ -27,8 +25,7 @@ def exports(request: DeskRequest) -> HttpResponse:
             chosen = form.cleaned_data
             names = tuple(account.name for account in chosen["accounts"])
             ask_for_export(scope=Scope(chosen["since"], chosen["until"], names), by=request.user)
-            messages.success(request, "The pack is being made. You can leave this page.")
-            return redirect("desk:exports")
+            return done(request, "The pack is being made. You can leave this page.", "desk:exports")
     context = {
         "title": "Evidence packs",
         "form": form,
@@ -38,8 +35,7 @@ def exports(request: DeskRequest) -> HttpResponse:
     return render(request, "desk/audit/exports.html", context)
 
 
-@page
-@require_POST
+@action
 def download(request: DeskRequest, export_id: int) -> FileResponse:
     export = get_object_or_404(Export, pk=export_id)
     return FileResponse(open_export(export=export, by=request.user), as_attachment=True)

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from django import forms
-from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.models import Account
 from guardrails_site.access.permissions import Action, require
@@ -20,7 +18,7 @@ from orders.desk.edits import EditForm
 from orders.desk.fields import NameField
 from orders.desk.in_force import policies_in_force
 from orders.desk.navigation import Link, Section
-from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.page import DeskRequest, action, done, page, refusals_on
 from orders.desk.posted import posted_text
 from orders.ledger.ledger import Ledger
 from orders.ledger.shelf import read_book
@@ -132,18 +130,15 @@ def edit(request: DeskRequest, group_id: int) -> HttpResponse:
     return render(request, "desk/markets/group.html", context)
 
 
-@page
-@require_POST
+@action
 def delete(request: DeskRequest, group_id: int) -> HttpResponse:
     group = get_object_or_404(AccountGroup, pk=group_id)
     delete_group(group=group, by=request.user, reason=posted_text(request, "reason"))
-    messages.success(request, f"The group {group} is deleted.")
-    return redirect("desk:groups")
+    return done(request, f"The group {group} is deleted.", "desk:groups")
 
 
 def _saved(request: DeskRequest, group: AccountGroup) -> HttpResponse:
-    messages.success(request, f"The group {group} is saved.")
-    return redirect("desk:groups")
+    return done(request, f"The group {group} is saved.", "desk:groups")
 
 
 def _member(account: Account, policy: Policy | None) -> Member:

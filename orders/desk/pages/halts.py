@@ -1,18 +1,16 @@
 """The kill switch, and what it has stopped."""
 
-from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.models import Account
 from guardrails_site.access.models import Agent
 from guardrails_site.audit.models import Event
 from guardrails_site.errors import Refused
 from orders.desk.navigation import Link
-from orders.desk.page import DeskRequest, back, page
+from orders.desk.page import DeskRequest, action, done, page
 from orders.desk.posted import posted_text
 from orders.ledger.incidents import chain_of
 from orders.ledger.shelf import every_book
@@ -49,8 +47,7 @@ def _with_who_resumed(lifted: list[Halt]) -> list[tuple[Halt, Event | None]]:
     return [(halt, lifts.get(halt.pk)) for halt in lifted]
 
 
-@page
-@require_POST
+@action
 def kill_switch(request: DeskRequest) -> HttpResponse:
     kind, _, name = posted_text(request, "scope").partition(":")
     if kind not in ("all", "account", "agent"):
@@ -65,17 +62,14 @@ def kill_switch(request: DeskRequest) -> HttpResponse:
         close_everything=close_everything,
     )
     closing = " Positions are being closed at the market." if close_everything else ""
-    messages.success(request, f"Opens are halted for {halt.scope}.{closing}")
-    return redirect("desk:halts")
+    return done(request, f"Opens are halted for {halt.scope}.{closing}", "desk:halts")
 
 
-@page
-@require_POST
+@action
 def resume(request: DeskRequest, halt_id: int) -> HttpResponse:
     halt = get_object_or_404(Halt, pk=halt_id)
     resume_opens(halt=halt, by=request.user, reason=posted_text(request, "reason"))
-    messages.success(request, f"The halt on {halt.scope} is lifted.")
-    return back(request)
+    return done(request, f"The halt on {halt.scope} is lifted.")
 
 
 urlpatterns = [

@@ -1,11 +1,9 @@
 """Incidents, each with the action that ends it."""
 
-from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.models import Account
 from orders.administration.corrections import (
@@ -21,7 +19,7 @@ from orders.administration.handle_incident import (
     standing_cause,
 )
 from orders.desk.navigation import Link
-from orders.desk.page import DeskRequest, back, page
+from orders.desk.page import DeskRequest, action, done, page
 from orders.desk.paging import paginate
 from orders.desk.posted import posted_amount, posted_count, posted_text
 from orders.ledger import sql
@@ -65,40 +63,34 @@ def incident(request: DeskRequest, incident_id: int) -> HttpResponse:
     return render(request, "desk/incident.html", context)
 
 
-@page
-@require_POST
+@action
 def acknowledge(request: DeskRequest, incident_id: int) -> HttpResponse:
     found = get_object_or_404(Incident, pk=incident_id)
     acknowledge_incident(incident=found, by=request.user, seen=_seen(request))
-    messages.success(request, "The incident is yours.")
-    return back(request)
+    return done(request, "The incident is yours.")
 
 
-@page
-@require_POST
+@action
 def resolve(request: DeskRequest, incident_id: int) -> HttpResponse:
     found = get_object_or_404(Incident, pk=incident_id)
     resolve_with_note(
         incident=found, by=request.user, reason=posted_text(request, "reason"), seen=_seen(request)
     )
-    messages.success(request, "The incident is resolved.")
-    return redirect("desk:incidents")
+    return done(request, "The incident is resolved.", "desk:incidents")
 
 
-@page
-@require_POST
+@action
 def accept(request: DeskRequest, incident_id: int) -> HttpResponse:
     account, symbol = _drift(incident_id)
     size, reason = posted_amount(request, "size"), posted_text(request, "reason")
     accept_broker_position(
         account=account, symbol=symbol, size=size, by=request.user, reason=reason
     )
-    messages.success(request, f"The ledger now agrees with the broker about {symbol}.")
-    return redirect("desk:incident", incident_id)
+    said = f"The ledger now agrees with the broker about {symbol}."
+    return done(request, said, "desk:incident", incident_id)
 
 
-@page
-@require_POST
+@action
 def split(request: DeskRequest, incident_id: int) -> HttpResponse:
     account, symbol = _drift(incident_id)
     record_split(
@@ -109,12 +101,10 @@ def split(request: DeskRequest, incident_id: int) -> HttpResponse:
         by=request.user,
         reason=posted_text(request, "reason"),
     )
-    messages.success(request, f"The split of {symbol} is recorded.")
-    return redirect("desk:incident", incident_id)
+    return done(request, f"The split of {symbol} is recorded.", "desk:incident", incident_id)
 
 
-@page
-@require_POST
+@action
 def settle(request: DeskRequest, incident_id: int) -> HttpResponse:
     found = get_object_or_404(Incident, pk=incident_id, kind=IncidentKind.UNKNOWN_ORDER)
     order = settle_unknown_order(
@@ -123,8 +113,7 @@ def settle(request: DeskRequest, incident_id: int) -> HttpResponse:
         reason=posted_text(request, "reason"),
         broker_order_id=posted_text(request, "broker_order_id"),
     )
-    messages.success(request, f"The order is {order.state}. {order.note}")
-    return redirect("desk:incident", incident_id)
+    return done(request, f"The order is {order.state}. {order.note}", "desk:incident", incident_id)
 
 
 def _seen(request: DeskRequest) -> int | None:

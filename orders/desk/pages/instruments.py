@@ -1,19 +1,16 @@
 """The forms for a holding that has taken a new symbol, or become worthless."""
 
-from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.models import Account
 from orders.administration.instruments import record_rename, write_off
-from orders.desk.page import DeskRequest, page
+from orders.desk.page import DeskRequest, action, done
 from orders.desk.posted import posted_text
 
 
-@page
-@require_POST
+@action
 def rename(request: DeskRequest, account_id: int) -> HttpResponse:
     symbol = posted_text(request, "symbol")
     record_rename(
@@ -23,19 +20,17 @@ def rename(request: DeskRequest, account_id: int) -> HttpResponse:
         by=request.user,
         reason=posted_text(request, "reason"),
     )
-    messages.success(request, f"{symbol} has its new symbol, and keeps its owners and stops.")
-    return redirect("desk:account", account_id)
+    said = f"{symbol} has its new symbol, and keeps its owners and stops."
+    return done(request, said, "desk:account", account_id)
 
 
-@page
-@require_POST
+@action
 def worthless(request: DeskRequest, account_id: int) -> HttpResponse:
     account, symbol = get_object_or_404(Account, pk=account_id), posted_text(request, "symbol")
     write_off(
         account=account, symbol=symbol, by=request.user, reason=posted_text(request, "reason")
     )
-    messages.success(request, f"{symbol} is written off.")
-    return redirect("desk:account", account_id)
+    return done(request, f"{symbol} is written off.", "desk:account", account_id)
 
 
 urlpatterns = [

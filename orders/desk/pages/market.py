@@ -3,10 +3,9 @@
 from typing import Any
 
 from django import forms
-from django.contrib import messages
 from django.core.validators import RegexValidator, URLValidator
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
 
@@ -17,7 +16,7 @@ from guardrails_site.access.permissions import Action, require
 from guardrails_site.formats.amounts import ZERO, plain
 from orders.book.totals import totals_of
 from orders.desk.navigation import Link
-from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.page import DeskRequest, done, page, refusals_on
 from orders.desk.regime_chart import regime_chart
 from orders.ledger.sql import Snapshot
 from orders.market.sources import set_source
@@ -79,8 +78,8 @@ def sources(request: DeskRequest, account_id: int) -> HttpResponse:
         if form.is_valid():
             with refusals_on(form):
                 set_source(account=account, kind=kind, settings=form.cleaned_data, by=request.user)
-                messages.success(request, f"The settings for {kind.label} are saved.")
-                return redirect("desk:sources", account.pk)
+                said = f"The settings for {kind.label} are saved."
+                return done(request, said, "desk:sources", account.pk)
         cards.append((kind, form, kind in entered))
     context = {"title": "Data sources", "account": account, "cards": cards}
     return render(request, "desk/markets/sources.html", context)

@@ -4,13 +4,12 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from orders.administration.by_hand import cancel_by_hand
 from orders.desk.filters import OrderSearch
 from orders.desk.formats import words
 from orders.desk.navigation import Link, Section
-from orders.desk.page import DeskRequest, back, page
+from orders.desk.page import DeskRequest, action, back, page
 from orders.desk.paging import paginate
 from orders.desk.timeline import timeline
 from orders.ledger.ledger import lapse_due_orders
@@ -45,8 +44,7 @@ def order(request: DeskRequest, order_id: str) -> HttpResponse:
     return render(request, "desk/order.html", context)
 
 
-@page
-@require_POST
+@action
 def cancel(request: DeskRequest, order_id: str) -> HttpResponse:
     now = cancel_by_hand(order=get_object_or_404(Order, pk=order_id), by=request.user)
     if now.live:

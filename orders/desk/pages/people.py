@@ -2,20 +2,18 @@
 
 from django import forms
 from django.conf import settings
-from django.contrib import messages
 from django.contrib.auth.forms import UsernameField
 from django.db.models import Exists, OuterRef
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from guardrails_site.access.models import Authenticator, Person, Role
 from guardrails_site.access.people import change_role, invite_person, reset_login, set_active
 from guardrails_site.access.permissions import ALLOWED, Action, require
 from orders.desk.navigation import Link, Section
 from orders.desk.once import only_once
-from orders.desk.page import DeskRequest, page, refusals_on
+from orders.desk.page import DeskRequest, action, done, page, refusals_on
 from orders.desk.posted import posted_text
 from orders.desk.timeline import timeline
 
@@ -65,24 +63,22 @@ def person(request: DeskRequest, person_id: int) -> HttpResponse:
     )
     if form.is_valid():
         change_role(person=found, role=form.cleaned_data["role"], by=request.user)
-        messages.success(request, f"The role of {found} is now {found.get_role_display().lower()}.")
-        return redirect("desk:person", person_id)
+        said = f"The role of {found} is now {found.get_role_display().lower()}."
+        return done(request, said, "desk:person", person_id)
     steps, cut = timeline(found.actor)
     context = {"title": found.username, "person": found, "form": form}
     return render(request, "desk/person.html", context | {"steps": steps[::-1], "cut": cut})
 
 
-@page
-@require_POST
+@action
 def switch(request: DeskRequest, person_id: int) -> HttpResponse:
     found, active = get_object_or_404(Person, pk=person_id), posted_text(request, "action") == "on"
     set_active(person=found, active=active, by=request.user)
-    messages.success(request, f"{found} can {'log in again' if active else 'no longer log in'}.")
-    return redirect("desk:person", person_id)
+    said = f"{found} can {'log in again' if active else 'no longer log in'}."
+    return done(request, said, "desk:person", person_id)
 
 
-@page
-@require_POST
+@action
 def reset(request: DeskRequest, person_id: int) -> HttpResponse:
     found = get_object_or_404(Person, pk=person_id)
     only_once(request, "The link that it gave still works. If you lost it, reset the login again.")

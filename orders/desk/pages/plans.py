@@ -4,12 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.contrib import messages
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from brokers.models import Account
 from guardrails_site import clock
@@ -18,7 +16,7 @@ from guardrails_site.errors import Refused
 from guardrails_site.formats.values import printable
 from orders.desk.in_force import policies_in_force
 from orders.desk.navigation import Link
-from orders.desk.page import DeskRequest, back, page
+from orders.desk.page import DeskRequest, action, done, page
 from orders.desk.paging import paginate
 from orders.desk.posted import posted_text
 from orders.models import Grade, Plan, Trade
@@ -103,21 +101,18 @@ def trades(request: DeskRequest, account_id: int) -> HttpResponse:
     return render(request, "desk/markets/trades.html", context)
 
 
-@page
-@require_POST
+@action
 def answer(request: DeskRequest, plan_id: str) -> HttpResponse:
     plan = get_object_or_404(Plan, pk=plan_id)
     approve = {"approve": True, "veto": False}.get(posted_text(request, "answer"))
     if approve is None:
         raise Refused("Choose Approve or Veto.")
     answer_plan(plan=plan, by=request.user, approve=approve, reason=posted_text(request, "reason"))
-    done = "approved" if approve else "vetoed"
-    messages.success(request, f"You {done} the plan to {plan.terms.side} {plan.terms.symbol}.")
-    return back(request)
+    did = "approved" if approve else "vetoed"
+    return done(request, f"You {did} the plan to {plan.terms.side} {plan.terms.symbol}.")
 
 
-@page
-@require_POST
+@action
 def review(request: DeskRequest, trade_id: str) -> HttpResponse:
     trade, grade = get_object_or_404(Trade, pk=trade_id), posted_text(request, "grade")
     if grade not in Grade.values:
@@ -125,8 +120,7 @@ def review(request: DeskRequest, trade_id: str) -> HttpResponse:
     review_trade(
         trade=trade, by=request.user, grade=Grade(grade), notes=posted_text(request, "notes")
     )
-    messages.success(request, f"You reviewed the trade in {trade.symbol}.")
-    return back(request)
+    return done(request, f"You reviewed the trade in {trade.symbol}.")
 
 
 def _asks_for_plans(policy: Policy) -> bool:

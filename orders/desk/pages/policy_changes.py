@@ -8,7 +8,6 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 from django.utils import timezone
-from django.views.decorators.http import require_POST
 
 from brokers.models import Account
 from guardrails_site.access.permissions import Action, require
@@ -16,7 +15,7 @@ from guardrails_site.errors import Refused
 from guardrails_site.formats.amounts import ZERO, money
 from orders.administration import policy_changes as changes
 from orders.desk.damage import damage_of
-from orders.desk.page import DeskRequest, page
+from orders.desk.page import DeskRequest, action, done, page
 from orders.desk.policy_form import PolicyForm
 from orders.desk.policy_words import Change, changes_in_words, in_labels, policy_words
 from orders.desk.posted import posted_text
@@ -194,12 +193,11 @@ def _proposed(request: DeskRequest, draft: Draft) -> HttpResponse:
         if warning := _over_budgeted(draft):
             messages.warning(request, warning)
         return redirect("desk:policy", draft.account_id)
-    messages.success(request, "The change is proposed. It takes effect once it is signed.")
-    return redirect("desk:policy_draft", draft.pk)
+    said = "The change is proposed. It takes effect once it is signed."
+    return done(request, said, "desk:policy_draft", draft.pk)
 
 
-@page
-@require_POST
+@action
 def change_mode(request: DeskRequest, account_id: int) -> HttpResponse:
     try:
         draft = changes.propose_change(
@@ -214,8 +212,7 @@ def change_mode(request: DeskRequest, account_id: int) -> HttpResponse:
     return _proposed(request, draft)
 
 
-@page
-@require_POST
+@action
 def end_raise(request: DeskRequest, account_id: int) -> HttpResponse:
     draft = changes.end_raise(
         account=get_object_or_404(Account, pk=account_id),
@@ -226,8 +223,7 @@ def end_raise(request: DeskRequest, account_id: int) -> HttpResponse:
     return _proposed(request, draft)
 
 
-@page
-@require_POST
+@action
 def add_protections(request: DeskRequest, account_id: int) -> HttpResponse:
     account, base = get_object_or_404(Account, pk=account_id), _number(posted_text(request, "base"))
     shown = get_object_or_404(account.policies, number=base)
@@ -259,8 +255,7 @@ def show_draft(request: DeskRequest, draft_id: int) -> HttpResponse:
     return render(request, "desk/policy/draft.html", context)
 
 
-@page
-@require_POST
+@action
 def sign(request: DeskRequest, draft_id: int) -> HttpResponse:
     draft = get_object_or_404(Draft, pk=draft_id)
     return _proposed(
@@ -268,15 +263,13 @@ def sign(request: DeskRequest, draft_id: int) -> HttpResponse:
     )
 
 
-@page
-@require_POST
+@action
 def turn_down(request: DeskRequest, draft_id: int) -> HttpResponse:
     draft = get_object_or_404(Draft, pk=draft_id)
     draft = changes.turn_down_draft(
         draft=draft, by=request.user, reason=posted_text(request, "reason")
     )
-    messages.success(request, f"The change is {draft.state}.")
-    return redirect("desk:policy_draft", draft.pk)
+    return done(request, f"The change is {draft.state}.", "desk:policy_draft", draft.pk)
 
 
 _POLICY, _DRAFT = "accounts/<int:account_id>/policy/", "policies/changes/<int:draft_id>/"

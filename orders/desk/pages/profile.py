@@ -12,7 +12,7 @@ from guardrails_site.access.people import set_own_password
 from guardrails_site.access.second_factor import has_authenticator
 from guardrails_site.access.throttle import remember_browser
 from orders.desk.fields import zone_choices
-from orders.desk.page import DeskRequest, page
+from orders.desk.page import DeskRequest, done, page
 
 
 class ZoneForm(forms.Form):
@@ -34,8 +34,7 @@ def profile(request: DeskRequest) -> HttpResponse:
     if zone_form.is_valid():
         person.zone = zone_form.cleaned_data["zone"]
         person.save(update_fields=["zone"])
-        messages.success(request, "Your time zone is saved.")
-        return redirect("desk:profile")
+        return done(request, "Your time zone is saved.", "desk:profile")
     if password_form.is_valid():
         set_own_password(person=person, password=password_form.cleaned_data["new_password1"])
         update_session_auth_hash(request, person)

@@ -8,7 +8,6 @@ from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
-from django.views.decorators.http import require_POST
 
 from guardrails_site import clock
 from guardrails_site.errors import Refused
@@ -17,7 +16,7 @@ from orders.administration.review import approve_order, reject_order
 from orders.book.states import State
 from orders.desk.formats import ago, number, price, pricing, span, summary, who, worth
 from orders.desk.navigation import Link
-from orders.desk.page import DeskRequest, is_refresh, page
+from orders.desk.page import DeskRequest, action, is_refresh, page
 from orders.desk.posted import posted_text
 from orders.ledger import sql
 from orders.models import Order
@@ -61,8 +60,7 @@ def review(request: DeskRequest, order_id: str) -> HttpResponse:
     return render(request, "desk/review.html", context)
 
 
-@page
-@require_POST
+@action
 def answer(request: DeskRequest, order_id: str) -> HttpResponse:
     order = get_object_or_404(Order, pk=order_id)
     act = {"approve": approve_order, "reject": reject_order}.get(posted_text(request, "answer"))
@@ -88,8 +86,8 @@ def answer(request: DeskRequest, order_id: str) -> HttpResponse:
 def _no_longer_waiting(request: DeskRequest, order_id: str) -> HttpResponse:
     who_did = get_object_or_404(Order, pk=order_id).reviewed_by
     if not is_refresh(request):
-        done = f"{who(who_did)} has already reviewed" if who_did else "Nobody needs to review"
-        messages.info(request, f"{done} this order.")
+        did = f"{who(who_did)} has already reviewed" if who_did else "Nobody needs to review"
+        messages.info(request, f"{did} this order.")
     return redirect("desk:order", order_id)
 
 
