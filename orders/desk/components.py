@@ -16,7 +16,7 @@ from orders.desk.navigation import Section, links_for
 from orders.desk.paging import Page
 from orders.desk.typed import kept
 from orders.ledger import sql
-from orders.models import Halt
+from orders.monitoring.outstanding import standing_halts
 
 register = template.Library()
 
@@ -109,6 +109,4 @@ def kill_switch_scopes() -> dict[str, Any]:
     }
 
 
-@register.simple_tag
-def standing_halts() -> list[Halt]:
-    return list(Halt.objects.filter(lifted_at=None).select_related("account", "agent"))
+register.simple_tag(standing_halts)

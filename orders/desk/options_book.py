@@ -16,7 +16,8 @@ from orders.book.totals import exposure_by_family, line_of, totals_of
 from orders.ledger.ledger import Ledger
 from orders.ledger.marks import unpriced
 from orders.market.company_dates import next_reports
-from orders.models import Incident, IncidentKind
+from orders.models import IncidentKind
+from orders.monitoring.outstanding import open_subjects
 from orders.protection.assignment.job import why_not_armed
 from orders.protection.assignment.shorts import option_holdings, pair_shorts
 from policies.facts.collateral import Line, requirement
@@ -95,10 +96,8 @@ def short_rows(ledger: Ledger) -> list[ShortRow]:
     follows = ledger.policy.options.earnings_follow
     names = {holding.instrument.underlying for holding in option_holdings(book)}
     reports = next_reports(ledger.account, {follows.get(name, name) for name in names}, ledger.now)
-    alarms = Incident.objects.filter(
-        account=ledger.account, kind=IncidentKind.ASSIGNMENT_RISK, resolved_at=None
-    )
-    rows, blind, alarmed = [], unpriced(ledger), set(alarms.values_list("subject", flat=True))
+    alarmed = open_subjects(ledger.account, IncidentKind.ASSIGNMENT_RISK)
+    rows, blind = [], unpriced(ledger)
     for holding, wing in pair_shorts(book):
         symbol, underlying = holding.instrument.symbol, holding.instrument.underlying
         expiry, work = _line(holding).contract.expiry, book.guard.get(symbol)

@@ -6,7 +6,8 @@ from brokers.models import Account
 from guardrails_site import clock
 from orders.ledger import sql
 from orders.ledger.incidents import open_incident, resolve_incident
-from orders.models import Incident, IncidentKind, Severity
+from orders.models import IncidentKind, Severity
+from orders.monitoring.outstanding import open_subjects
 
 _TRADING_DAYS_OF_NOTICE = 5
 
@@ -26,6 +27,5 @@ def warn_of_delivery(account: Account) -> None:
                 "may close it at any price, or it may be delivered.",
                 severity=Severity.CRITICAL if day <= next_trading_day(today) else Severity.WARNING,
             )
-    standing = Incident.objects.filter(account=account, kind=kind, resolved_at=None)
-    for symbol in set(standing.values_list("subject", flat=True)) - warned:
+    for symbol in open_subjects(account, kind) - warned:
         resolve_incident(account, kind, symbol, resolution="It is no longer held.")

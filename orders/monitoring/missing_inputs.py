@@ -2,15 +2,15 @@
 
 from brokers.models import Account
 from orders.ledger.incidents import open_incident, resolve_incident
-from orders.models import Incident, IncidentKind
+from orders.models import IncidentKind
 from orders.monitoring.inputs import inputs_of
+from orders.monitoring.outstanding import open_subjects
 
 
 def report_missing_inputs(account: Account) -> None:
     kind = IncidentKind.INPUT_MISSING
     missing = {each.name: each.missing for each in inputs_of(account) if each.missing}
-    incidents = Incident.objects.filter(account=account, kind=kind, resolved_at=None)
-    reported = {incident.subject for incident in incidents}
+    reported = open_subjects(account, kind)
     for name in sorted(missing.keys() - reported):
         title = f"A control has no source for {name.lower()}"
         open_incident(account, kind, name, title=title, detail=missing[name])

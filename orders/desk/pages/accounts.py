@@ -31,12 +31,12 @@ from orders.desk.agent_record import AgentRecord
 from orders.desk.condition import condition_of
 from orders.desk.navigation import Link
 from orders.desk.page import DeskRequest, action, done, page
-from orders.desk.pages.incidents import open_incidents
 from orders.desk.performance import Performance
 from orders.desk.posted import posted_count, posted_text
 from orders.ledger import sql
 from orders.ledger.shelf import every_book
-from orders.models import Duty, Halt, Order
+from orders.models import Duty, Order
+from orders.monitoring.outstanding import open_incidents, standing_halts
 from orders.trading.sub_accounts import owners_names, read_ledger
 
 _MOST_LIVE_ORDERS = 100
@@ -87,7 +87,6 @@ def account(request: DeskRequest, account_id: int) -> HttpResponse:
         holding for _, holding in sorted(book.holdings.items()) if holding.position or holding.size
     ]
     covering = Q(account=found) | Q(account=None, agent=None) | Q(agent__grants__account=found)
-    halts = Halt.objects.filter(covering, lifted_at=None).select_related("account", "agent")
     live = Order.objects.filter(account=found, live=True).select_related("account")
     context = {
         "title": "Summary",
@@ -100,7 +99,7 @@ def account(request: DeskRequest, account_id: int) -> HttpResponse:
         "performance": Performance(ledger),
         "records": [AgentRecord(ledger, agent) for agent in agents],
         "orders": live.order_by("symbol")[:_MOST_LIVE_ORDERS],
-        "halts": halts.distinct(),
+        "halts": standing_halts().filter(covering).distinct(),
         "incidents": open_incidents().filter(account=found),
     }
     return render(request, "desk/account.html", context)

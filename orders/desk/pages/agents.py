@@ -26,7 +26,8 @@ from orders.desk.once import only_once
 from orders.desk.page import DeskRequest, action, done, page, refusals_on
 from orders.desk.posted import posted_text
 from orders.desk.timeline import timeline
-from orders.models import Duty, Halt
+from orders.models import Duty
+from orders.monitoring.outstanding import standing_halts
 from orders.trading.sub_accounts import read_ledger
 
 
@@ -64,7 +65,7 @@ class MoveForm(forms.Form):
 @page
 def agents(request: DeskRequest) -> HttpResponse:
     every = Agent.objects.select_related("owner").prefetch_related("grants__account", "keys")
-    halted = set(Halt.objects.filter(lifted_at=None).values_list("agent", flat=True))
+    halted = set(standing_halts().values_list("agent", flat=True))
     rows = [
         (agent, sum(not key.revoked_at for key in agent.keys.all()), agent.pk in halted)
         for agent in every.order_by("name")
@@ -109,7 +110,7 @@ def agent(request: DeskRequest, agent_id: int) -> HttpResponse:
         "grants": [(a, duties.get(a.pk, "")) for a in Account.objects.order_by("name")],
         "duties": Duty.choices,
         "keys": found.keys.order_by("-pk"),
-        "halts": Halt.objects.filter(agent=found, lifted_at=None).select_related("agent"),
+        "halts": standing_halts().filter(agent=found),
         "steps": steps[::-1],
         "cut": any(cut for _, cut in histories),
         "records": records_of(found, ledgers),

@@ -1,6 +1,5 @@
 """The kill switch, and what it has stopped."""
 
-from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
@@ -14,24 +13,18 @@ from orders.desk.page import DeskRequest, action, done, page
 from orders.desk.posted import posted_text
 from orders.ledger.incidents import chain_of
 from orders.ledger.shelf import every_book
-from orders.models import Halt, Order
+from orders.models import Halt
+from orders.monitoring.outstanding import standing_halts, unconfirmed_cancels
 from orders.trading.halts import resume_opens, throw_kill_switch
-
-
-def unconfirmed_cancels() -> QuerySet[Order]:
-    asked = Order.objects.filter(live=True, cancel_requested_at__isnull=False)
-    return asked.select_related("account").order_by("cancel_requested_at")
 
 
 @page
 def halts(request: DeskRequest) -> HttpResponse:
-    every = Halt.objects.select_related("account", "agent").order_by("-pk")
+    lifted = Halt.objects.exclude(lifted_at=None).select_related("account", "agent")
     context = {
         "title": "Halts",
-        "halts": every.filter(lifted_at=None),
-        "lifted": _with_who_resumed(
-            list(every.exclude(lifted_at=None).order_by("-lifted_at")[:10])
-        ),
+        "halts": standing_halts().order_by("-pk"),
+        "lifted": _with_who_resumed(list(lifted.order_by("-lifted_at")[:10])),
         "cancels": unconfirmed_cancels(),
         "closing": [
             (account, len(book.holdings)) for account, book in every_book() if book.flattens

@@ -1,6 +1,5 @@
 """Incidents, each with the action that ends it."""
 
-from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
@@ -24,14 +23,9 @@ from orders.desk.paging import paginate
 from orders.desk.posted import posted_amount, posted_count, posted_text
 from orders.ledger import sql
 from orders.models import Incident, IncidentKind, Order
+from orders.monitoring.outstanding import open_incidents
 
 _MOST_OPEN_SHOWN = 200
-
-
-def open_incidents() -> QuerySet[Incident]:
-    """Critical before warning, and then the oldest."""
-    unresolved = Incident.objects.filter(resolved_at=None).select_related("account", "owner")
-    return unresolved.order_by("severity", "opened_at")
 
 
 @page

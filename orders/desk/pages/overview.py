@@ -8,9 +8,7 @@ from orders.desk.chart import recent_decisions
 from orders.desk.condition import condition_of
 from orders.desk.navigation import Link
 from orders.desk.page import DeskRequest, page
-from orders.desk.pages.halts import unconfirmed_cancels
-from orders.desk.pages.incidents import open_incidents
-from orders.desk.pages.reviews import waiting_orders
+from orders.monitoring.outstanding import open_incidents, unconfirmed_cancels, waiting_orders
 from policies.changes.drafts import waiting_drafts
 
 MOST_SHOWN = 6

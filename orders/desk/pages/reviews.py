@@ -4,7 +4,6 @@ from typing import Any
 
 from django.contrib import messages
 from django.core import signing
-from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
@@ -21,16 +20,11 @@ from orders.desk.posted import posted_text
 from orders.ledger import sql
 from orders.models import Order
 from orders.models.rebalance import Rebalance
+from orders.monitoring.outstanding import waiting_orders
 from policies.facts import Facts
 from policies.models import Decision
 
 _RECENT_ORDERS = 8
-
-
-def waiting_orders() -> QuerySet[Order]:
-    """The one with least time left comes first."""
-    held = Order.objects.filter(live=True, state=State.HELD, reviewed_by="")
-    return held.filter(expires_at__gt=clock.now()).select_related("account").order_by("expires_at")
 
 
 @page

@@ -11,8 +11,9 @@ from guardrails_site.formats.amounts import ZERO, money
 from orders.book.states import State
 from orders.ledger.equity import history, note_equity
 from orders.ledger.ledger import Ledger, open_ledger
-from orders.models import Halt, Incident, Trade
+from orders.models import Trade
 from orders.models.alerts import Announcement, Destination
+from orders.monitoring.outstanding import open_incidents, standing_halts
 from orders.trading.sub_accounts import read_ledger
 from policies.changes.drafts import waiting_drafts
 from policies.history.decisions import blocked_orders
@@ -78,8 +79,8 @@ def _needs_a_person(ledger: Ledger) -> list[str]:
     here = Q(account=ledger.account) | Q(account=None)
     ours = Q(agent=None) | Q(agent__grants__account=ledger.account)
     return _counted(
-        (Incident.objects.filter(here, resolved_at=None).count(), "open incident{}"),
-        (Halt.objects.filter(here, ours, lifted_at=None).count(), "halt{} to resume"),
+        (open_incidents().filter(here).count(), "open incident{}"),
+        (standing_halts().filter(here, ours).count(), "halt{} to resume"),
         (len(ledger.live_orders(state=State.HELD)), "order{} to review"),
         (len(waiting_drafts(ledger.account)), "policy change{} to sign"),
     )

@@ -8,12 +8,12 @@ from django.db.models import Count, Max, Q
 
 from guardrails_site import clock
 from guardrails_site.storage.locks import locked
-from orders.book.states import State
 from orders.ledger.incidents import open_incident, resolve_incident
-from orders.models import Incident, IncidentKind, Order, Severity
+from orders.models import Incident, IncidentKind, Severity
 from orders.models.alerts import Alert, Announcement, Destination
 from orders.models.incidents import News
 from orders.monitoring.alerts.text import announcement_text, held_order_text, incident_text
+from orders.monitoring.outstanding import open_subjects, waiting_orders
 
 LOCK = "alerts"
 REMINDER_EVERY = timedelta(minutes=10)
@@ -116,8 +116,7 @@ def _is_for(destination: Destination, incident: Incident) -> bool:
 
 
 def _for_held_orders(destinations: list[Destination], now: datetime) -> Iterator[Alert]:
-    waiting = Order.objects.filter(live=True, state=State.HELD, reviewed_by="", expires_at__gt=now)
-    orders = sorted(waiting.select_related("account"), key=lambda order: order.pk)
+    orders = sorted(waiting_orders(), key=lambda order: order.pk)
     told = set(Alert.objects.filter(order__in=orders).values_list("destination", "order"))
     for order in orders:
         for destination in destinations:
@@ -136,9 +135,7 @@ def report_late_alerts() -> None:
     kind = IncidentKind.ALERT_FAILED
     overdue = Q(due_at__isnull=False, created_at__lte=clock.now() - LATE_AFTER)
     late = set(Alert.objects.filter(overdue).values_list("destination__name", flat=True))
-    reported = {
-        incident.subject for incident in Incident.objects.filter(kind=kind, resolved_at=None)
-    }
+    reported = open_subjects(None, kind)
     for name in sorted(late - reported):
         open_incident(
             None,

@@ -18,8 +18,9 @@ from guardrails_site.audit.rows import Row
 from guardrails_site.storage.fields import AmountField, DocumentField
 from guardrails_site.storage.locks import locked
 from orders.book.states import State
-from orders.models import Entry, EntryKind, Halt, Order
+from orders.models import Entry, EntryKind, Order
 from orders.monitoring.compliance.histories import MISSHAPEN, ORDER_PREFIX, fold, histories
+from orders.monitoring.outstanding import standing_halts
 from policies.models import Decision
 
 Stored = dict[str, Any]
@@ -74,8 +75,7 @@ def halt_faults(chains: Collection[str]) -> Iterator[str]:
 
     # In this order, one that is started or lifted between the reads is no fault.
     started = logged("halt.started")
-    halts = Halt.objects.filter(lifted_at=None).select_related("account", "agent")
-    standing = {str(halt.pk): halt for halt in halts}
+    standing = {str(halt.pk): halt for halt in standing_halts()}
     for number in sorted(started.keys() - logged("halt.lifted").keys()):
         halt, data = standing.get(number), started[number].data
         scope = str(data.get("scope"))
