@@ -1,11 +1,11 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import BaseCommand
 from django.db import DatabaseError
 
 from guardrails_site.audit.rows import require_log
-from guardrails_site.errors import Refused
+from guardrails_site.management.refusals import without_traceback
 from guardrails_site.storage.roles import grant_server_role
 
 
@@ -16,9 +16,7 @@ class Command(BaseCommand):
         parser.add_argument("role")
 
     def handle(self, *, role: str, **_: Any) -> None:
-        try:
+        with without_traceback(DatabaseError):
             require_log()
             records = grant_server_role(role)
-        except (Refused, DatabaseError) as error:
-            raise CommandError(str(error)) from error
         self.stdout.write(f"{role} can run the server, and only add to: {', '.join(records)}.")

@@ -3,12 +3,13 @@ from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import BaseCommand
 
 from guardrails_site.audit import signing
 from guardrails_site.audit.rows import require_log
 from guardrails_site.errors import Refused
 from guardrails_site.formats.values import printable
+from guardrails_site.management.refusals import without_traceback
 from orders.monitoring.compliance.pack import write_pack
 from orders.monitoring.compliance.scope import Scope
 
@@ -35,11 +36,9 @@ class Command(BaseCommand):
         self, *, out: Path, since: str | None, until: str | None, account: list[str], **_: Any
     ) -> None:
         require_log()
-        try:
+        with without_traceback():
             scope = Scope(_moment(since), _moment(until, day_ends=True), tuple(account))
             manifest = write_pack(out=out, scope=scope, actor=OPERATOR, progress=self.show_progress)
-        except Refused as error:
-            raise CommandError(str(error)) from error
         counts = ", ".join(f"{count:,} {name}" for name, count in manifest["counts"].items())
         self.stdout.write(
             f"Wrote {out}{', a filtered extract' if scope.is_extract else ''}: {counts}."

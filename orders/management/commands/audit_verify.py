@@ -7,8 +7,8 @@ from django.core.management import BaseCommand, CommandError
 from guardrails_site.audit import signing
 from guardrails_site.audit.checkpoints import Checkpoint
 from guardrails_site.audit.rows import require_log
-from guardrails_site.errors import Refused
 from guardrails_site.formats.values import printable
+from guardrails_site.management.refusals import without_traceback
 from orders.monitoring.compliance.inspection import MOST_FAULTS, inspect_log
 from orders.monitoring.compliance.verify_pack import verify_pack
 from orders.monitoring.compliance.watch import last_inspection
@@ -36,10 +36,8 @@ class Command(BaseCommand):
         self, *, pack: Path | None, public_key: Path | None, checkpoint: list[Path], **_: Any
     ) -> None:
         if pack is None:
-            try:
+            with without_traceback(OSError):
                 self.verify_database(public_key, checkpoint)
-            except (Refused, OSError) as error:
-                raise CommandError(str(error)) from error
             return
         if public_key is None:
             raise CommandError("Give --public-key FILE: the audit_key.pub of the pack's server.")

@@ -9,6 +9,7 @@ from brokers.connection.recording import recording
 from brokers.market.instruments import read_symbol
 from brokers.models import Account
 from guardrails_site.errors import Refused
+from guardrails_site.management.refusals import without_traceback
 from guardrails_site.storage.locks import only_runner
 from orders.administration.connection import check_connection
 from orders.monitoring.trial.plan import Plan, plan_trial
@@ -61,10 +62,8 @@ class Command(BaseCommand):
             if not options["trade"]:
                 self.stdout.write(f"The connection of {name} works. Nothing was traded.")
                 return
-            try:
+            with without_traceback():
                 self._trade(options["symbol"])
-            except Refused as refusal:
-                raise CommandError(str(refusal)) from None
 
     def _record_to(self, path: Path, stack: ExitStack) -> None:
         try:

@@ -6,9 +6,9 @@ import simplejson
 from django.core.management import BaseCommand, CommandError
 from pydantic import TypeAdapter, ValidationError
 
-from guardrails_site.errors import Refused
 from guardrails_site.formats.amounts import PositiveAmount
 from guardrails_site.formats.values import describe_faults
+from guardrails_site.management.refusals import without_traceback
 from orders.administration.policy_files import load_policy
 from orders.drill.damage.trials import measure_damage
 from orders.drill.runner import Result, prepare_throwaway_database, run_in_throwaway_databases
@@ -41,24 +41,21 @@ class Command(BaseCommand):
     def report_damage(self, file: Path, equity: str, *, json: bool) -> None:
         try:
             amount = TypeAdapter(PositiveAmount).validate_python(equity)
-            policy = load_policy(file)
-            prepare_throwaway_database()
         except ValidationError as error:
             raise CommandError(f"--equity {describe_faults(error)}") from None
-        except Refused as error:
-            raise CommandError(error) from error
+        with without_traceback():
+            policy = load_policy(file)
+            prepare_throwaway_database()
         damage = measure_damage(policy, amount)
         self.stdout.write(damage.model_dump_json() if json else "\n".join(in_words(damage)))
 
     def run_scenarios(self, files: list[Path], *, json: bool) -> None:
         results = []
-        try:
+        with without_traceback():
             for result in run_in_throwaway_databases(files or built_in_scenarios()):
                 results.append(result)
                 if not json:
                     self.describe(result, name=str(result.file) if files else result.file.name)
-        except Refused as error:
-            raise CommandError(error) from error
         failed = sum(not result.passed for result in results)
         if json:
             self.stdout.write(simplejson.dumps([result.document() for result in results]))

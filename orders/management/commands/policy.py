@@ -13,6 +13,7 @@ from brokers.models import Account
 from guardrails_site.access.models import Person
 from guardrails_site.access.permissions import Action, may
 from guardrails_site.errors import Refused
+from guardrails_site.management.refusals import without_traceback
 from orders.administration import policy_files
 from orders.administration.policy_files import Comparison, PolicyFile, Proposal, load_policy
 from policies.changes.contradictions import refuse_contradictions
@@ -44,13 +45,11 @@ class Command(BaseCommand):
             action.add_argument("--account", help="needed when there are several")
 
     def handle(self, *, action: str, **asked: Any) -> None:
-        try:
+        with without_traceback():
             if action == "check":
                 self.check_files(asked["files"])
             else:
                 self.work_on_account(action, asked)
-        except Refused as error:
-            raise CommandError(error) from None
 
     def work_on_account(self, action: str, asked: dict[str, Any]) -> None:
         server = (_Remote if os.environ.get("GUARDRAILS_API_KEY") else _Local)(asked["account"])

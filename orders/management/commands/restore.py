@@ -3,10 +3,10 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError
+from django.core.management import BaseCommand
 from django.db import DatabaseError
 
-from guardrails_site.errors import Refused
+from guardrails_site.management.refusals import without_traceback
 from orders.administration.restore import restore_installation
 
 
@@ -26,10 +26,8 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, folder: Path, key: Path | None, halt: bool, **_: Any) -> None:
-        try:
+        with without_traceback(OSError, DatabaseError, sqlite3.Error):
             taken_at = restore_installation(folder=folder, key_file=key, halt=halt)
-        except (Refused, OSError, DatabaseError, sqlite3.Error) as error:
-            raise CommandError(str(error)) from error
         self.stdout.write(f"Restored as of {taken_at:%Y-%m-%d %H:%M:%S} UTC. Run audit_verify.")
         if halt:
             self.stdout.write("Opens are halted until a person resumes them at the desk.")

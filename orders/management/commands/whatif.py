@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import simplejson
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import BaseCommand
 
 from brokers.statements.read import read_history
 from guardrails_site.errors import Refused
 from guardrails_site.formats.amounts import money, plain
 from guardrails_site.formats.sheets import MOST_BYTES
+from guardrails_site.management.refusals import without_traceback
 from orders.administration.policy_files import load_policy
 from orders.administration.whatif import skipped_in_words, starting_cash
 from orders.drill.whatif.database import make_tables
@@ -38,12 +39,10 @@ class Command(BaseCommand):
 
     def handle(self, *, json: bool, **asked: Any) -> None:
         self.shown = -1
-        try:
+        with without_traceback(OSError):
             question = self.question(asked)
             make_tables()
             found = play(question, self.show_progress)
-        except (Refused, OSError) as error:
-            raise CommandError(error) from None
         if json:
             self.stdout.write(simplejson.dumps(found.model_dump(mode="json")))
         else:
