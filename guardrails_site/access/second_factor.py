@@ -5,6 +5,7 @@ from django.http import HttpRequest
 from django_otp.oath import TOTP
 
 from guardrails_site.access.models import Authenticator, Person
+from guardrails_site.access.people import record
 from guardrails_site.access.permissions import ALLOWED, Action
 from guardrails_site.audit import chain, tally
 from guardrails_site.errors import Refused
@@ -47,7 +48,7 @@ def add_authenticator(*, person: Person, key: str, code: int) -> Authenticator:
     with locked(chain.INSTALLATION):
         if has_authenticator(person):
             raise Refused("You have set up an authenticator already. Use a code from that one.")
-        _record("person.authenticator_added", person)
+        record("person.authenticator_added", person, person.actor)
         device: Authenticator = Authenticator.objects.create(
             user=person, key="", sealed_key=vault.seal(key), last_t=totp.t()
         )
@@ -60,12 +61,8 @@ def check_code(*, person: Person, code: int) -> Authenticator:
         device: Authenticator = Authenticator.objects.get(user=person)
         allowed, _ = device.verify_is_allowed()
         if device.verify_token(code):
-            _record("person.code_accepted", person)
+            record("person.code_accepted", person, person.actor)
             return device
     # Raised after the commit, which counts the failure.
     tally.count("login.code_failed", person.actor)
     raise Refused(_WRONG if allowed else "Too many wrong codes. Wait a little, then try again.")
-
-
-def _record(kind: str, person: Person) -> None:
-    chain.append(chain.INSTALLATION, kind, actor=person.actor, subject=person.actor, data={})

@@ -1,12 +1,10 @@
 """The search forms above the lists."""
 
-from datetime import date, datetime, time, timedelta
+from datetime import timedelta
 from typing import Any
 
 from django import forms
-from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import F, Q, QuerySet
-from django.utils import timezone
 
 from brokers.market.instruments import read_symbol
 from brokers.models import Account
@@ -14,6 +12,7 @@ from guardrails_site.access.models import Agent
 from orders.book.states import State
 from orders.desk.formats import words
 from orders.models import Order
+from orders.monitoring.compliance.forms import Day, start_of
 from orders.monitoring.compliance.lookups import decisions_matching, orders_with_id
 from policies.models import Decision
 from policies.vocabulary.reasons import Reason
@@ -35,14 +34,7 @@ class Search(forms.Form):
     agent = forms.ModelChoiceField(
         Agent.objects.order_by("name"), to_field_name="name", empty_label="Any", required=False
     )
-    day = forms.DateField(
-        required=False,
-        widget=forms.DateInput({"type": "date"}),
-        validators=[
-            MinValueValidator(date(2000, 1, 1)),
-            MaxValueValidator(date(2999, 1, 1)),
-        ],
-    )
+    day = Day(required=False)
 
     @property
     def narrowed(self) -> bool:
@@ -57,7 +49,7 @@ class Search(forms.Form):
         if asked["agent"]:
             rows = rows.filter(agent=asked["agent"])
         if asked["day"]:
-            start = datetime.combine(asked["day"], time(), timezone.get_current_timezone())
+            start = start_of(asked["day"])
             end = start + timedelta(days=1)
             rows = rows.filter(**{f"{time_column}__gte": start, f"{time_column}__lt": end})
         return rows

@@ -6,6 +6,7 @@ from functools import wraps
 from http import HTTPStatus
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
@@ -55,6 +56,11 @@ def action(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseB
 def is_refresh(request: HttpRequest) -> bool:
     """Whether a live page is fetching itself in the background."""
     return "X-Refresh" in request.headers
+
+
+def own_address(request: HttpRequest) -> str:
+    """Where others reach this server, with no path."""
+    return settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
 
 
 def back(request: HttpRequest) -> HttpResponse:

@@ -1,6 +1,7 @@
 """A policy, and the difference between two, as a trader reads them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +69,17 @@ def value_words(setting: Setting, value: Any, currency: str) -> str:
     return str(value) or "None"
 
 
+def settings_words(
+    settings: Iterable[Setting], document: dict[str, Any], currency: str
+) -> list[tuple[str, str]]:
+    """The label and value of each that is on, or was turned off against its default."""
+    return [
+        (setting.label, value_words(setting, value, currency))
+        for setting in settings
+        if (value := setting.value_in(document)) or value not in (None, setting.default)
+    ]
+
+
 def policy_words(policy: Policy, currency: str) -> list[tuple[str, list[tuple[str, str]]]]:
     """By section, each setting that is on."""
     document, sections = policy.document(), []
@@ -76,12 +88,7 @@ def policy_words(policy: Policy, currency: str) -> list[tuple[str, list[tuple[st
         if section.kind is Kind.NAMED:
             sections += [_table_words(table, document, currency) for table in section.parts]
             continue
-        values = [(part, part.value_in(document)) for part in section.parts or (section,)]
-        rows = [
-            (part.label, value_words(part, value, currency))
-            for part, value in values
-            if value or (value is not None and value != part.default)
-        ]
+        rows = settings_words(section.parts or (section,), document, currency)
         if rows and section.name not in idle:
             sections.append((section.label, rows))
     return sections

@@ -54,19 +54,13 @@ class Position:
         return [(each, self.names[each], self.holding.owned(each)) for each in self.holding.owners]
 
     @property
-    def average_price(self) -> Decimal | None:
-        return self.holding.cost / self.holding.size if self.holding.size else None
-
-    @property
     def value(self) -> Decimal | None:
         return self.holding.value(self.holding.position) if self.holding.mark else None
 
     @property
     def open_profit(self) -> Decimal | None:
         held = self.holding
-        if held.mark is None or held.drift:
-            return None
-        return round(held.value(held.size) - held.cost * held.instrument.point_value, 2)
+        return None if held.mark is None or held.drift else round(held.open_profit(), 2)
 
 
 @page

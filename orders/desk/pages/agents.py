@@ -1,7 +1,6 @@
 """Agents: their profit, their accounts and their keys."""
 
 from django import forms
-from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ValidationError
 from django.db.models import Q
@@ -23,7 +22,7 @@ from orders.desk.edits import EditForm
 from orders.desk.fields import NameField
 from orders.desk.navigation import Link
 from orders.desk.once import only_once
-from orders.desk.page import DeskRequest, action, done, page, refusals_on
+from orders.desk.page import DeskRequest, action, done, own_address, page, refusals_on
 from orders.desk.posted import posted_text
 from orders.desk.timeline import timeline
 from orders.models import Duty
@@ -187,7 +186,7 @@ def _show_key(request: DeskRequest, agent: Agent, key: str) -> HttpResponse:
         "title": f"A key for {agent}",
         "agent": agent,
         "key": key,
-        "server": settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/"),
+        "server": own_address(request),
         "accounts": Account.objects.filter(grants__agent=agent).order_by("-shadow", "name"),
     }
     return render(request, "desk/key.html", context)

@@ -3,7 +3,6 @@
 from typing import Any
 from urllib.parse import parse_qsl
 
-from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -19,7 +18,7 @@ from guardrails_site.storage import vault
 from orders.administration import connection as use
 from orders.desk.connection_forms import CredentialsForm, LandingForm, SettingsForm, SignInForm
 from orders.desk.navigation import Link
-from orders.desk.page import DeskRequest, done, page, refusals_on
+from orders.desk.page import DeskRequest, done, own_address, page, refusals_on
 from orders.ledger import sql
 from orders.monitoring.trial.runs import last_passed
 from orders.reconciliation.selftest import problem_in
@@ -35,8 +34,7 @@ def connection(request: DeskRequest, account_id: int) -> HttpResponse:
     venue, login = venue_named(account.venue), use.readable_login(account)
     doing = request.POST.get("do", "")
     posted = {doing: request.POST}.get
-    callback = reverse("desk:broker_callback")
-    callback = f"{settings.PUBLIC_URL or request.build_absolute_uri('/')[:-1]}{callback}"
+    callback = own_address(request) + reverse("desk:broker_callback")
     forms: dict[str, Any] = {
         "credentials": CredentialsForm(
             posted("credentials"), venue, login.secrets if login else ()

@@ -12,7 +12,7 @@ from guardrails_site.formats.amounts import money
 from orders.administration.peaks import start_afresh, with_a_peak
 from orders.desk.navigation import Link, Section
 from orders.desk.page import DeskRequest, action, done, page
-from orders.desk.policy_words import value_words
+from orders.desk.policy_words import settings_words
 from orders.desk.posted import posted_text
 from orders.ledger import sql
 from orders.ledger.ledger import Ledger
@@ -50,13 +50,8 @@ def _families(account: Account, inputs: list[Input]) -> list[tuple[str, list[Row
     families: dict[str, list[Row]] = {topic: [] for topic in Topic}
     for about in ABOUT:
         code, settings = about.code, [SETTINGS[name] for name in about.settings.split()]
-        values = [(setting, setting.value_in(document)) for setting in settings]
         on = switched.get(code, is_on(about, policy))
-        limits = [
-            (setting.label, value_words(setting, value, account.currency))
-            for setting, value in values
-            if on and (value or (value is not None and value != setting.default))
-        ]
+        limits = settings_words(settings, document, account.currency) if on else []
         limits = group if code is Reason.GROUP_OVER_LIMIT else limits
         read = [each for each in inputs if on and code in each.codes]
         families[about.topic].append(Row(code, about.title, on, limits, read, blocked.get(code)))

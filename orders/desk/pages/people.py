@@ -1,7 +1,6 @@
 """The team and its roles."""
 
 from django import forms
-from django.conf import settings
 from django.contrib.auth.forms import UsernameField
 from django.db.models import Exists, OuterRef
 from django.http import HttpResponse
@@ -13,7 +12,7 @@ from guardrails_site.access.people import change_role, invite_person, reset_logi
 from guardrails_site.access.permissions import ALLOWED, Action, require
 from orders.desk.navigation import Link, Section
 from orders.desk.once import only_once
-from orders.desk.page import DeskRequest, action, done, page, refusals_on
+from orders.desk.page import DeskRequest, action, done, own_address, page, refusals_on
 from orders.desk.posted import posted_text
 from orders.desk.timeline import timeline
 
@@ -86,10 +85,8 @@ def reset(request: DeskRequest, person_id: int) -> HttpResponse:
 
 
 def _show_link(request: DeskRequest, username: str, link: str) -> HttpResponse:
-    link = settings.PUBLIC_URL + link if settings.PUBLIC_URL else request.build_absolute_uri(link)
-    return render(
-        request, "desk/invitation.html", {"title": f"A link for {username}", "link": link}
-    )
+    context = {"title": f"A link for {username}", "link": own_address(request) + link}
+    return render(request, "desk/invitation.html", context)
 
 
 urlpatterns = [

@@ -15,7 +15,7 @@ from guardrails_site.errors import Refused
 from guardrails_site.formats.amounts import ZERO, money
 from orders.administration import policy_changes as changes
 from orders.desk.damage import damage_of
-from orders.desk.page import DeskRequest, action, done, page
+from orders.desk.page import DeskRequest, action, done, is_refresh, page
 from orders.desk.policy_form import PolicyForm
 from orders.desk.policy_words import Change, changes_in_words, in_labels, policy_words
 from orders.desk.posted import posted_text
@@ -250,7 +250,7 @@ def show_draft(request: DeskRequest, draft_id: int) -> HttpResponse:
         "not_signer": why_not_signer(draft, request.user) if waiting else None,
         "damage": None if stale or draft.state in _TURNED_DOWN else damage_of(draft),
         # A refresh replaces only the damage report, so it rehearses nothing.
-        **_effects(draft, can_apply=waiting and not stale and "X-Refresh" not in request.headers),
+        **_effects(draft, can_apply=waiting and not stale and not is_refresh(request)),
     }
     return render(request, "desk/policy/draft.html", context)
 

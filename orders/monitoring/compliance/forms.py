@@ -35,8 +35,8 @@ class PeriodForm(forms.Form):
         if since and until and until < since:
             raise forms.ValidationError("The last day is before the first.")
         return cleaned | {
-            "since": since and _start_of(since),
-            "until": until and _start_of(until + timedelta(days=1)),
+            "since": since and start_of(since),
+            "until": until and start_of(until + timedelta(days=1)),
         }
 
 
@@ -84,5 +84,5 @@ class MomentForm(forms.Form):
         return at
 
 
-def _start_of(day: date) -> datetime:
+def start_of(day: date) -> datetime:
     return datetime.combine(day, time(), timezone.get_current_timezone())
