@@ -63,8 +63,7 @@ class Checkpoint:
 
 
 def checkpoints_file() -> Path:
-    folder: Path = settings.DATA_DIR
-    return folder / "checkpoints.jsonl"
+    return Path(settings.DATA_DIR, "checkpoints.jsonl")
 
 
 def size() -> int:
@@ -107,12 +106,8 @@ def sign_heads() -> Checkpoint:
         if last and not last.is_signed_by(key.public_key()):
             # A signature vouches for all that it links to.
             raise Refused(f"Checkpoint {last.number} is not signed by this server's key.")
-        number, at, prev = (
-            last.number + 1 if last else 1,
-            clock.now(),
-            last.hash if last else NO_HASH,
-        )
-        heads = rows.heads()
+        number, prev = (last.number + 1, last.hash) if last else (1, NO_HASH)
+        at, heads = clock.now(), rows.heads()
         body = rfc8785.dumps(
             {
                 "format": FORMAT,

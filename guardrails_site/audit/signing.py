@@ -14,8 +14,7 @@ from guardrails_site.storage.keys import key_named
 
 
 def public_key_file() -> Path:
-    folder: Path = settings.DATA_DIR
-    return folder / "audit_key.pub"
+    return Path(settings.DATA_DIR, "audit_key.pub")
 
 
 def ensure_key() -> None:

@@ -99,5 +99,4 @@ def _between_whole_reads(earlier: Inspection) -> timedelta:
 
 
 def _file() -> Path:
-    folder: Path = settings.DATA_DIR
-    return folder / "audit_status.json"
+    return Path(settings.DATA_DIR, "audit_status.json")
