@@ -14,6 +14,7 @@ from orders.desk.formats import money, words
 from orders.desk.icons import ICONS
 from orders.desk.navigation import Section, links_for
 from orders.desk.paging import Page
+from orders.desk.posted import LONGEST
 from orders.desk.typed import kept
 from orders.ledger import sql
 from orders.monitoring.outstanding import standing_halts
@@ -75,6 +76,18 @@ def bar(label: str, used: Decimal, limit: Decimal, currency: str = "") -> dict[s
 def typed(context: RequestContext, name: str, page: str, key: object) -> str:
     """What the field held when the form that posts to this page was refused."""
     return kept(context["request"], reverse(page, args=[key]), name)
+
+
+@register.simple_tag(takes_context=True)
+def reason_field(context: RequestContext, page: str, key: object, hint: str, label: str) -> str:
+    """For the form that posts to this page."""
+    return format_html(
+        '<input name="reason" value="{}" required maxlength="{}" placeholder="{}" aria-label="{}">',
+        typed(context, "reason", page, key),
+        LONGEST,
+        hint,
+        label,
+    )
 
 
 @register.simple_tag
