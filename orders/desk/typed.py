@@ -4,7 +4,7 @@ from django.http import HttpRequest
 
 _KEY = "typed"
 # No secret is ever sent under one of these names.
-_FIELDS = ("reason", "note", "notes", "broker_order_id", "new_shares", "old_shares")
+_FIELDS = ("reason", "name", "note", "notes", "broker_order_id", "new_shares", "old_shares")
 _LONGEST = 4000
 
 

@@ -69,6 +69,17 @@ def test_a_refused_form_keeps_what_was_typed_for_one_showing(gate):
     assert field_of(client.get("/admin/halts/"), "reason") == ""
 
 
+def test_a_refused_rename_keeps_the_name_that_was_typed(gate):
+    page = f"/admin/agents/{gate.agent.pk}/"
+
+    refused = logged_in().post(
+        f"{page}rename/", {"name": "two words"}, follow=True, headers={"Referer": page}
+    )
+
+    assert "Use only letters" in text_of(refused)
+    assert field_of(refused, "name") == "two words"
+
+
 def test_a_review_that_a_colleague_answered_says_so(open_gate):
     gate = open_gate(policy={"review": {"above": 1000}})
     path, ann = (
