@@ -18,7 +18,8 @@ from orders.models import IncidentKind, Severity
 from orders.models.drills import Drill
 
 # In a process of its own, since it stops the clock and overwrites its database.
-COMMAND = [sys.executable, "-m", "guardrails_site", "drill", "--json"]
+# -P keeps the working directory's modules from shadowing ours.
+COMMAND = [sys.executable, "-P", "-m", "guardrails_site", "drill", "--json"]
 EVERY = timedelta(days=1)
 AGAIN_AFTER_FAILURE = timedelta(hours=1)
 # Start-up is when the jobs that protect positions have most to catch up on.

@@ -142,6 +142,15 @@ def test_the_real_drill_runs_once_a_day_and_is_audited(
     assert Drill.objects.count() == 2
 
 
+@pytest.mark.processes
+def test_the_drill_runs_no_module_from_the_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "guardrails_site.py").write_text("print('Not ours')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(daily.os, "setpriority", lambda *_: None)
+
+    assert b"Run scenario files" in daily.run_drill("--help")
+
+
 def test_a_control_that_fails_to_trip_opens_an_incident(gate, long_running, drill_prints):
     drill_prints(passed=False)
     run_job("daily_drill")
