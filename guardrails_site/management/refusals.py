@@ -9,7 +9,8 @@ from guardrails_site.errors import Refused
 @contextmanager
 def without_traceback(*also: type[Exception]) -> Iterator[None]:
     """A refusal, or one of these errors, ends the command with its message alone."""
+    expected: tuple[type[Exception], ...] = (Refused, *also)
     try:
         yield
-    except (Refused, *also) as error:
+    except expected as error:
         raise CommandError(str(error)) from error
