@@ -131,6 +131,9 @@ class OrderRequest(Value):
     market_price: Exact | None = None
     extended_hours: bool = False
 
+    def with_terms(self, terms: Terms) -> "OrderRequest":
+        return self.model_copy(update={"terms": terms})
+
 
 class BrokerOrder(Value):
     """An order as the broker has it.

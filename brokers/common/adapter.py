@@ -13,8 +13,12 @@ from brokers.errors import BrokerError, BrokerRefused, Cause, LoginExpired, Wron
 from brokers.market.history import Timeframe
 from brokers.market.instruments import Instrument
 from brokers.models import Account
-from brokers.protocol import Bar, Broker
+from brokers.protocol import Bar, Broker, BrokerOrder, OrderRequest, Status, Terms
 from guardrails_site import clock
+from guardrails_site.formats.values import printable
+
+# Venues leave accounts with crumbs that cannot be sold.
+DUST_USD = 10
 
 
 class Adapter(Broker):
@@ -54,6 +58,34 @@ class Adapter(Broker):
             ours, theirs = ("live", "paper") if paper else ("paper", "live")
             raise WrongMode(f"This is a {ours} account, but its login is for a {theirs} one.")
 
+    def require_supported(self, terms: Terms) -> None:
+        if lacking := self.unsupported(terms):
+            raise BrokerRefused(f"This account cannot take {lacking}.", Cause.BAD_ORDER)
+
+    def read_back(self, order_id: str, sent: OrderRequest, sent_at: datetime) -> BrokerOrder:
+        """An order just taken, at a venue that answers with only its id.
+
+        If the read fails, the id is still worth more than an error: with it, order sync finds the
+        order for certain.
+        """
+        with suppress(BrokerError):
+            if report := self.order(order_id):
+                return report
+        return self.receipt(order_id, sent, sent_at)
+
+    def receipt(
+        self, order_id: str, sent: OrderRequest, sent_at: datetime, status: Status = Status.WORKING
+    ) -> BrokerOrder:
+        """An order of which we know only that the venue took it."""
+        return BrokerOrder(
+            id=order_id,
+            wire_id=sent.wire_id if self.capabilities.echoes_wire_id else None,
+            terms=sent.terms,
+            status=status,
+            placed_at=sent_at,
+            changed_at=sent_at,
+        )
+
     @contextmanager
     def cancelling(self, order_id: str) -> Iterator[None]:
         """Around a cancel. Its failure is none if the order has ended.
@@ -72,3 +104,10 @@ class Adapter(Broker):
                     if (report := self.order(order_id)) and not report.status.live:
                         return
                 raise
+
+
+def cannot_follow(venue: str, what: str) -> BrokerRefused:
+    return BrokerRefused(
+        f"The {venue} account has {printable(what.strip(), 100)}, which the gate cannot follow. "
+        "Close it, or move it to another account."
+    )

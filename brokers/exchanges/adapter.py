@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from django.utils.module_loading import import_string
 
-from brokers.common.adapter import Adapter
+from brokers.common.adapter import DUST_USD, Adapter, cannot_follow
 from brokers.common.wire import on_the_grid
 from brokers.connection.budget import urgently
 from brokers.connection.replies import readable
 from brokers.errors import (
     BadRequest,
-    BrokerError,
     BrokerRefused,
     Cause,
     KeyCanWithdraw,
@@ -34,7 +33,6 @@ from brokers.protocol import (
     OrderRequest,
     OrderType,
     Side,
-    Status,
     Terms,
     TimeInForce,
 )
@@ -48,8 +46,6 @@ if TYPE_CHECKING:
 
 # A place begins no request after this, so that it ends within the 30 s that the gate allows.
 PLACING_SECONDS = 10
-# Exchanges leave accounts with crumbs of coins that cannot be sold.
-DUST_USD = 10
 
 
 class CryptoExchange(Adapter):
@@ -133,7 +129,7 @@ class CryptoExchange(Adapter):
         if self._left_out is None:
             self.orders(clock.now())
         if others := self._left_out or self.exchange.other_live_orders():
-            raise _cannot_follow(f"an order in {others[0]}")
+            raise cannot_follow("exchange", f"an order in {others[0]}")
         return held
 
     @readable()
@@ -222,7 +218,8 @@ class CryptoExchange(Adapter):
             market = self._market(request.terms.instrument.symbol)
             # ccxt would round a price to the nearest tick, which can be the worse one.
             terms = on_the_grid(request.terms.model_copy(update={"instrument": market.instrument}))
-            body = self._body(request.model_copy(update={"terms": terms}))
+            request = request.with_terms(terms)
+            body = self._body(request)
             if not market.spot and not request.closes:
                 self.exchange.require_cross_margin()
                 if terms.leverage:
@@ -234,18 +231,7 @@ class CryptoExchange(Adapter):
             if refusal.cause is Cause.BUYING_POWER and market.spot and terms.side is Side.SELL:
                 refusal.cause = Cause.QUANTITY_HELD
             raise
-        # The answer is only an id. If more cannot be had now, order sync will bring it.
-        with suppress(BrokerError):
-            if report := self.order(order_id):
-                return report
-        return BrokerOrder(
-            id=order_id,
-            wire_id=request.wire_id,
-            terms=terms,
-            status=Status.WORKING,
-            placed_at=sent_at,
-            changed_at=sent_at,
-        )
+        return self.read_back(order_id, request, sent_at)
 
     def _body(self, request: OrderRequest) -> Any:
         terms, price = request.terms, request.market_price
@@ -288,7 +274,7 @@ class CryptoExchange(Adapter):
                 continue
             market = self.exchange.markets.with_id(row.market_id, spot=False)
             if row.oddity or not market or market.instrument.currency != self.account.currency:
-                raise _cannot_follow(f"a position in {row.market_id} {row.oddity}")
+                raise cannot_follow("exchange", f"a position in {row.market_id} {row.oddity}")
             held.append(
                 BrokerPosition(instrument=market.instrument, size=row.size, price=row.price)
             )
@@ -302,17 +288,11 @@ class CryptoExchange(Adapter):
             quote = quotes.get(market.instrument.symbol) if market else None
             # Counting it as worthless would show as a loss.
             if quote is None and abs(coin.worth_usd or ZERO) >= DUST_USD:
-                raise _cannot_follow(f"{coin.name} without a price in {self.account.currency}")
+                unpriced = f"{coin.name} without a price in {self.account.currency}"
+                raise cannot_follow("exchange", unpriced)
             if market:
                 price = quote.mid if quote else None
                 held.append(
                     BrokerPosition(instrument=market.instrument, size=coin.balance, price=price)
                 )
         return held
-
-
-def _cannot_follow(what: str) -> BrokerRefused:
-    return BrokerRefused(
-        f"The exchange account has {printable(what.strip(), 100)}, which the gate cannot follow. "
-        "Close it, or move it to another account."
-    )

@@ -156,7 +156,7 @@ class Ibkr(Adapter):
         with budget.urgently(request.closes):
             with before_sending():
                 self.require_mode(paper=self.is_paper())
-                request = request.model_copy(update={"terms": on_the_grid(request.terms)})
+                request = request.with_terms(on_the_grid(request.terms))
                 body = {"orders": tickets.tickets(self.contracts, request)}
             path, sent_at = f"/iserver/account/{self.gateway.account_id}/orders", clock.now()
             confirm = tickets.confirmable(self.gateway, closes=request.closes)
@@ -164,14 +164,8 @@ class Ibkr(Adapter):
 
             # The answer has no fills, so it cannot end an order.
             status = status_of(taken.order_status, filled=Decimal(0))
-            placed = BrokerOrder(
-                id=taken.order_id or "",
-                wire_id=request.wire_id,
-                terms=request.terms,
-                status=status if status.live else Status.WORKING,
-                placed_at=sent_at,
-                changed_at=sent_at,
-            )
+            live = status if status.live else Status.WORKING
+            placed = self.receipt(taken.order_id or "", request, sent_at, live)
             self.reports.remember(placed)
             if status is not Status.WORKING:
                 with suppress(BrokerError):

@@ -80,7 +80,7 @@ class Paper(Simulator):
     def place(self, request: OrderRequest) -> BrokerOrder:
         with before_sending():
             books, terms = self.books, on_the_grid(request.terms)
-        return books.place(request.model_copy(update={"terms": terms}))
+        return books.place(request.with_terms(terms))
 
     def option_chain(self, underlying: str, first: date, last: date) -> list[Instrument]:
         return self.market.option_chain(underlying, first, last)

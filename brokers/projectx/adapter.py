@@ -34,7 +34,6 @@ from brokers.protocol import (
     BrokerPosition,
     Capabilities,
     OrderRequest,
-    Status,
     Terms,
     TimeInForce,
 )
@@ -143,7 +142,7 @@ class ProjectX(Adapter):
     def place(self, request: OrderRequest) -> BrokerOrder:
         with budget.urgently(request.closes):
             with before_sending():
-                account, terms = self.api.pinned, on_the_grid(request.terms)
+                account, request = self.api.pinned, request.with_terms(on_the_grid(request.terms))
                 self.require_mode(paper=account.practice)
                 if account.simulated is False and not request.closes:
                     raise BrokerRefused(
@@ -153,23 +152,12 @@ class ProjectX(Adapter):
                     )
                 body = {
                     "accountId": account.id,
-                    "contractId": self.contracts.require(terms.instrument).id,
-                    **tickets.ticket(request.model_copy(update={"terms": terms})),
+                    "contractId": self.contracts.require(request.terms.instrument).id,
+                    **tickets.ticket(request),
                 }
             sent_at = clock.now()
             placed = self.api.change("/api/Order/place", body).parse(shapes.Placed)
-            # It was taken, whatever this read says. Order sync will follow it.
-            with suppress(BrokerError):
-                if report := self.order(str(placed.order_id)):
-                    return report
-        return BrokerOrder(
-            id=str(placed.order_id),
-            wire_id=request.wire_id,
-            terms=terms,
-            status=Status.WORKING,
-            placed_at=sent_at,
-            changed_at=sent_at,
-        )
+            return self.read_back(str(placed.order_id), request, sent_at)
 
     def cancel(self, order_id: str) -> None:
         with self.cancelling(order_id):

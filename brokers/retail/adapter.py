@@ -3,7 +3,6 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Protocol
 
@@ -12,7 +11,7 @@ from brokers.common.legs import WITH_STOP, whole_order_id
 from brokers.common.wire import on_the_grid
 from brokers.connection.budget import urgently
 from brokers.connection.replies import batches, readable
-from brokers.errors import BrokerError, BrokerRefused, Cause, before_sending
+from brokers.errors import BrokerRefused, Cause, before_sending
 from brokers.market import listings
 from brokers.market.calendars import NEW_YORK, Phase
 from brokers.market.history import LastTrade
@@ -25,7 +24,6 @@ from brokers.protocol import (
     OrderRequest,
     OrderType,
     Side,
-    Status,
     Terms,
     TimeInForce,
 )
@@ -127,28 +125,15 @@ class RetailAdapter(Adapter):
 
     def place(self, request: OrderRequest) -> BrokerOrder:
         with before_sending():
-            if lacking := self.unsupported(request.terms):
-                raise BrokerRefused(f"This account cannot take {lacking}.", Cause.BAD_ORDER)
+            self.require_supported(request.terms)
             # Spreads on an index keep to its options' own tick.
             traded = request.terms.instrument
             spread_tick = traded.tick if traded.underlying in INDEXES else listings.PENNY
-            terms = on_the_grid(request.terms, spread_tick=spread_tick)
+            request = request.with_terms(on_the_grid(request.terms, spread_tick=spread_tick))
         sent_at = clock.now()
         with urgently(request.closes):
-            order_id = self._send(request.model_copy(update={"terms": terms}))
-            # The broker's risk checks come after its receipt. If this read fails, the id is
-            # still worth more than an error: with it, order sync finds the order for certain.
-            with suppress(BrokerError):
-                if report := self.order(order_id):
-                    return report
-        return BrokerOrder(
-            id=order_id,
-            wire_id=request.wire_id if self.capabilities.echoes_wire_id else None,
-            terms=terms,
-            status=Status.WORKING,
-            placed_at=sent_at,
-            changed_at=sent_at,
-        )
+            # The broker's risk checks come after its receipt.
+            return self.read_back(self._send(request), request, sent_at)
 
     def cancel(self, order_id: str) -> None:
         if not _ORDER_ID.fullmatch(whole_order_id(order_id)):

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from brokers.common.adapter import Adapter
+from brokers.common.adapter import DUST_USD, Adapter, cannot_follow
 from brokers.common.wire import on_the_grid
 from brokers.connection.budget import urgently
 from brokers.connection.replies import parse, readable
@@ -39,14 +39,12 @@ from brokers.robinhood.market import Market
 from brokers.robinhood.order_lists import ORDER_SHAPES, find_order, list_orders
 from brokers.robinhood.venue import VENUE
 from guardrails_site import clock
-from guardrails_site.formats.values import printable
 
 if TYPE_CHECKING:
     from brokers.robinhood.tools import Tools
 
 # A place begins no call after this, so that it ends within the 30 s that the gate allows.
 PLACING_SECONDS = 12
-DUST_USD = 10
 
 
 class Robinhood(Adapter):
@@ -108,10 +106,11 @@ class Robinhood(Adapter):
             if self._left_out is None:
                 self.orders(clock.now())
         if self._left_out:
-            raise _cannot_follow(self._left_out[0])
+            raise cannot_follow("Robinhood", self._left_out[0])
         for name, value in portfolio:
             if name not in ("total_value", "cash") and abs(value or 0) >= DUST_USD:
-                raise _cannot_follow(f"holdings in {name.removesuffix('_value').replace('_', ' ')}")
+                kind = name.removesuffix("_value").replace("_", " ")
+                raise cannot_follow("Robinhood", f"holdings in {kind}")
         return Balances(cash=portfolio.cash, equity=portfolio.total_value)
 
     def positions(self) -> list[BrokerPosition]:
@@ -174,7 +173,10 @@ class Robinhood(Adapter):
         kind = "option" if request.terms.instrument.contract else "equity"
         with urgently(request.closes), self.tools.together(PLACING_SECONDS):
             with before_sending():
-                arguments = self._whose() | self._arguments(request)
+                whose = self._whose()
+                self.require_supported(request.terms)
+                request = request.with_terms(on_the_grid(request.terms))
+                arguments = whose | self._arguments(request)
             sent_at = clock.now()
             reply = self.tools.change(f"place_{kind}_order", **arguments)
             if reply.get("approval") and not reply.get("order"):
@@ -187,13 +189,7 @@ class Robinhood(Adapter):
                 if report := self._reports([parse(ORDER_SHAPES[kind], reply["order"])])[0]:
                     return report
             # Robinhood does not echo our id, so its own is worth keeping even without the rest.
-            return BrokerOrder(
-                id=reply["order"]["id"],
-                terms=on_the_grid(request.terms),
-                status=Status.UNKNOWN,
-                placed_at=sent_at,
-                changed_at=sent_at,
-            )
+            return self.receipt(reply["order"]["id"], request, sent_at, Status.UNKNOWN)
 
     def cancel(self, order_id: str) -> None:
         with self.tools.together(), self.cancelling(order_id):
@@ -222,9 +218,6 @@ class Robinhood(Adapter):
         return [report for report in reports if report]
 
     def _arguments(self, request: OrderRequest) -> dict[str, Any]:
-        if lacking := self.unsupported(request.terms):
-            raise BrokerRefused(f"This account cannot take {lacking}.", Cause.BAD_ORDER)
-        request = request.model_copy(update={"terms": on_the_grid(request.terms)})
         instrument = request.terms.instrument
         if instrument.contract is None:
             return orders.stock_arguments(request)
@@ -250,10 +243,3 @@ def _described(row: shapes.Order) -> str:
     if isinstance(row, shapes.OptionOrder):
         return f"an order in {row.chain_symbol} options that is neither one leg nor a vertical"
     return "an order for an amount of dollars"
-
-
-def _cannot_follow(what: str) -> BrokerRefused:
-    return BrokerRefused(
-        f"The Robinhood account has {printable(what, 100)}, which the gate cannot follow. "
-        "Close it, or move it to another account."
-    )
