@@ -36,6 +36,12 @@ class OrderType(StrEnum):
     STOP = "stop"
     STOP_LIMIT = "stop_limit"
 
+    @classmethod
+    def having(cls, *, limit: bool, stop: bool) -> "OrderType":
+        if stop:
+            return cls.STOP_LIMIT if limit else cls.STOP
+        return cls.LIMIT if limit else cls.MARKET
+
 
 class TimeInForce(StrEnum):
     DAY = "day"
@@ -59,6 +65,10 @@ class Status(StrEnum):
     @property
     def live(self) -> bool:
         return self in (Status.WORKING, Status.PARTIALLY_FILLED, Status.UNKNOWN)
+
+    def with_fills(self, filled: Decimal | int) -> "Status":
+        """Many venues call an order working whether or not some of it has filled."""
+        return Status.PARTIALLY_FILLED if self is Status.WORKING and filled else self
 
 
 class OrderLeg(Value):

@@ -159,7 +159,7 @@ class OrderReader:
             parent_id=parent_id,
             replaces=order.replaces,
             terms=terms,
-            status=Status.PARTIALLY_FILLED if status is Status.WORKING and filled else status,
+            status=status.with_fills(filled),
             filled_size=filled,
             filled_cost=_cost(order),
             fees_in_kind=in_kind,

@@ -130,14 +130,12 @@ class VenueOrder:
         missing = self.fills_missing or (status is Status.FILLED and filled < terms.size)
         if missing and not status.live and clock.now() - self.changed_at < FILLS_SHOW_WITHIN:
             status = Status.WORKING
-        if status is Status.WORKING and filled:
-            status = Status.PARTIALLY_FILLED
         pending = Cause.FILLS_PENDING if missing and status.live else None
         return BrokerOrder(
             id=order_id,
             wire_id=self.wire_id,
             terms=terms,
-            status=status,
+            status=status.with_fills(filled),
             filled_size=filled,
             filled_cost=cost,
             placed_at=self.placed_at,

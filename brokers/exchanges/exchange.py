@@ -84,12 +84,6 @@ class OrderRow:
     changed_at: datetime
     note: str = ""
 
-    @property
-    def order_type(self) -> OrderType:
-        if self.stop_price:
-            return OrderType.STOP_LIMIT if self.limit_price else OrderType.STOP
-        return OrderType.LIMIT if self.limit_price else OrderType.MARKET
-
 
 @dataclass(frozen=True)
 class Ticker:
@@ -187,7 +181,7 @@ class Exchange(Connection):
                 instrument=instrument,
                 side=row.side,
                 size=size,
-                order_type=row.order_type,
+                order_type=OrderType.having(limit=bool(row.limit_price), stop=bool(row.stop_price)),
                 limit_price=row.limit_price,
                 stop_price=row.stop_price,
             ),

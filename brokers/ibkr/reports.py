@@ -43,8 +43,7 @@ Trades = Sequence[shapes.Trade]
 
 
 def status_of(word: str, *, filled: Decimal) -> Status:
-    status = _STATUSES.get(word, Status.UNKNOWN)
-    return Status.PARTIALLY_FILLED if status is Status.WORKING and filled else status
+    return _STATUSES.get(word, Status.UNKNOWN).with_fills(filled)
 
 
 class Reports:
@@ -110,7 +109,7 @@ class Reports:
         status = status_of(now.order_status, filled=now.filled)
         if status is Status.FILLED and now.filled < known.terms.size:
             # Its fills lag, or its size was changed. The list will say which.
-            status = status_of("Submitted", filled=now.filled)
+            status = Status.WORKING.with_fills(now.filled)
         changes = {
             "status": known.status if known.status is Status.REJECTED else status,
             "filled_size": now.filled,

@@ -129,24 +129,19 @@ class Reports:
         has_limit = row.type in (Kind.LIMIT, Kind.STOP_LIMIT, Kind.JOIN_BID, Kind.JOIN_ASK)
         has_stop = row.type in (Kind.STOP, Kind.STOP_LIMIT, Kind.TRAILING_STOP)
         limit, stop = row.limit_price if has_limit else None, row.stop_price if has_stop else None
-        if stop:
-            order_type = OrderType.STOP_LIMIT if limit else OrderType.STOP
-        else:
-            # An order of a type that we do not know may fill at any price.
-            order_type = OrderType.LIMIT if limit else OrderType.MARKET
         return Terms(
             instrument=self.contracts.instrument(self.contracts.by_id(row.contract_id)),
             side=_SIDES[row.side],
             size=Decimal(row.size),
-            order_type=order_type,
+            # An order of a type that we do not know may fill at any price.
+            order_type=OrderType.having(limit=bool(limit), stop=bool(stop)),
             limit_price=limit,
             stop_price=stop,
         )
 
 
 def _status(row: shapes.Order) -> Status:
-    status = _STATUSES.get(row.status, Status.UNKNOWN)
-    return Status.PARTIALLY_FILLED if status is Status.WORKING and row.fill_volume else status
+    return _STATUSES.get(row.status, Status.UNKNOWN).with_fills(row.fill_volume or 0)
 
 
 def _changed_at(row: shapes.Order, trades: Sequence[shapes.Trade] = ()) -> datetime:

@@ -108,15 +108,12 @@ def _terms(
 ) -> Terms:
     # A market order's price is only Robinhood's own collar.
     limited, stopped = order.type == "limit", order.trigger == "stop"
-    kinds = (
-        (OrderType.STOP, OrderType.STOP_LIMIT) if stopped else (OrderType.MARKET, OrderType.LIMIT)
-    )
     return Terms(
         instrument=instrument,
         wing=wing,
         side=side,
         size=size,
-        order_type=kinds[limited],
+        order_type=OrderType.having(limit=limited, stop=stopped),
         limit_price=order.price if limited else None,
         stop_price=order.stop_price if stopped else None,
     )
