@@ -13,6 +13,7 @@ from brokers.alpaca.orders import OrderReader, new_order, replacement, time_in_f
 from brokers.alpaca.venue import AlpacaSettings
 from brokers.common.adapter import Adapter
 from brokers.common.streams import OrderNews, StreamsOrders
+from brokers.common.times import utc_stamp
 from brokers.connection import budget
 from brokers.connection.budget import Limit, urgently
 from brokers.connection.replies import every_page, readable
@@ -98,7 +99,7 @@ class Alpaca(Adapter, StreamsOrders):
 
     @readable()
     def activity(self, since: datetime) -> list[Activity]:
-        query = {"category": "non_trade_activity", "after": shapes.moment(since)}
+        query = {"category": "non_trade_activity", "after": utc_stamp(since)}
         query |= {"direction": "asc", "page_size": str(ACTIVITIES_A_PAGE)}
 
         def read(token: str | None) -> tuple[list[shapes.Activity], str | None]:

@@ -7,6 +7,7 @@ from brokers.alpaca import shapes
 from brokers.alpaca.market_data import from_token
 from brokers.alpaca.venue import AlpacaSettings
 from brokers.common.bars import between
+from brokers.common.times import utc_stamp
 from brokers.connection.replies import every_page
 from brokers.connection.transport import Transport
 from brokers.market.history import Candle, Timeframe
@@ -57,7 +58,7 @@ class History:
     ) -> list[Candle]:
         symbol, path = instrument.symbol, _PATHS[instrument.asset_class]
         query = {"symbols": symbol, "timeframe": timeframe[:-1] + _UNITS[timeframe[-1]]}
-        query |= {"start": shapes.moment(start), "end": shapes.moment(end), "limit": "10000"}
+        query |= {"start": utc_stamp(start), "end": utc_stamp(end), "limit": "10000"}
         if instrument.asset_class is AssetClass.STOCK:
             query |= {"feed": stock_feed, "adjustment": "split"}
 

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from brokers.alpaca import shapes
 from brokers.alpaca.orders import WITH_EXITS
+from brokers.common.times import utc_stamp
 from brokers.connection.replies import every_page
 from brokers.connection.transport import Transport
 
@@ -52,7 +53,7 @@ def _listed(
 ) -> list[shapes.Order]:
     query = {"status": status, "nested": str(nested).lower(), "limit": str(ORDERS_A_PAGE), **more}
     # "After" leaves out the second that it names, and cannot be used beside a cursor.
-    first = {"after": shapes.moment(since - timedelta(seconds=1))} if since else {}
+    first = {"after": utc_stamp(since - timedelta(seconds=1))} if since else {}
 
     def read(before: str | None) -> tuple[list[shapes.Order], str | None]:
         params = query | ({"before_order_id": before} if before else first)

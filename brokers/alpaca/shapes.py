@@ -1,6 +1,5 @@
 """The parts of Alpaca's replies that we read."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BeforeValidator, Field
@@ -10,10 +9,6 @@ from brokers.connection.replies import MaybeNumber, Number, Wire
 
 # Alpaca sends "" or null for a word that does not apply.
 Word = Annotated[str, BeforeValidator(lambda sent: sent or "")]
-
-
-def moment(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 class Account(Wire):

@@ -5,8 +5,10 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from pydantic import AliasChoices, Field
 
+from brokers.common.times import EPOCH
 from brokers.connection.replies import MaybeNumber, Number, Wire
-from brokers.market.calendars import NEW_YORK
+from brokers.market.calendars import NEW_YORK, new_york_day
+from brokers.market.delivery import trade_date
 from brokers.market.history import Candle
 from brokers.market.instruments import AssetClass, Instrument
 from guardrails_site.formats.amounts import ZERO
@@ -30,12 +32,16 @@ def day_of(instrument: Instrument, at: datetime) -> date:
     """A coin's day is UTC's, and a future's starts at 18:00 in New York on the day before."""
     if instrument.is_crypto:
         return at.astimezone(UTC).date()
-    early = timedelta(hours=6 if instrument.asset_class is AssetClass.FUTURE else 0)
-    return (at.astimezone(NEW_YORK) + early).date()
+    return trade_date(at) if instrument.asset_class is AssetClass.FUTURE else new_york_day(at)
 
 
 def midnight(instrument: Instrument, day: date) -> datetime:
     return datetime.combine(day, time(), UTC if instrument.is_crypto else NEW_YORK)
+
+
+def start_of_day(instrument: Instrument, at: datetime) -> datetime:
+    """Where a daily bar begins, whichever moment of its session the venue dates it by."""
+    return midnight(instrument, day_of(instrument, at))
 
 
 def between(candles: Iterable[Candle], start: datetime, end: datetime) -> list[Candle]:
@@ -48,7 +54,7 @@ def merged(candles: Iterable[Candle], length: timedelta) -> list[Candle]:
     """Longer bars from shorter ones, oldest first, for a length that the venue lacks."""
     longer: dict[datetime, Candle] = {}
     for each in candles:
-        at = each.at - (each.at - datetime.fromtimestamp(0, UTC)) % length
+        at = each.at - (each.at - EPOCH) % length
         first = longer.get(at)
         volumes = [part.volume for part in (first, each) if part and part.volume is not None]
         longer[at] = Candle(

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
 
+from brokers.common.times import milliseconds
 from brokers.connection.budget import Limit, shut_out
 from brokers.connection.memory import Memory
 from brokers.connection.replies import every_page, parse, readable
@@ -12,7 +13,7 @@ from brokers.connection.transport import Reply
 from brokers.errors import BrokerRefused, Cause, Throttled
 from brokers.exchanges import bybit_shapes as shapes
 from brokers.exchanges.codes import BYBIT
-from brokers.exchanges.exchange import Coin, Contracts, Exchange, OrderRow, Ticker, milliseconds
+from brokers.exchanges.exchange import Coin, Contracts, Exchange, OrderRow, Ticker
 from brokers.exchanges.markets import Market
 from brokers.market.history import LastTrade
 from brokers.market.listings import usable_quote

@@ -6,7 +6,7 @@ fill in what a reply leaves out.
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from math import ceil
@@ -16,6 +16,7 @@ from pydantic import AfterValidator, PlainValidator
 
 from brokers.common.bars import between
 from brokers.common.legs import awaiting_price
+from brokers.common.times import from_milliseconds, milliseconds
 from brokers.connection.replies import MaybeNumber
 from brokers.exchanges.connection import Connection
 from brokers.exchanges.markets import Market, Markets
@@ -24,21 +25,10 @@ from brokers.market.quotes import Quote
 from brokers.protocol import Activity, BrokerOrder, OrderRequest, OrderType, Side, Status, Terms
 from guardrails_site.formats.amounts import ZERO, plain
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _BARS_A_PAGE = 250
 _PRICES = ("open", "high", "low", "close")
 
-
-def milliseconds(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MILLISECOND
-
-
-def moment_of(sent: Any) -> datetime:
-    return _EPOCH + int(sent) * _MILLISECOND
-
-
-Moment = Annotated[datetime, PlainValidator(moment_of)]
+Moment = Annotated[datetime, PlainValidator(from_milliseconds)]
 # An exchange writes "" or 0 for a price that an order does not have.
 Price = Annotated[MaybeNumber, AfterValidator(lambda price: price or None)]
 
@@ -153,7 +143,7 @@ class Exchange(Connection):
             for began, *prices, coins in self.call(self.client.fetch_ohlcv, *asked):
                 figures = {n: Decimal(str(p)) for n, p in zip(_PRICES, prices, strict=True)}
                 volume = Decimal(str(coins)) / market.instrument.multiplier
-                found.append(Candle(at=moment_of(began), volume=volume, **figures))
+                found.append(Candle(at=from_milliseconds(began), volume=volume, **figures))
         return between(found, start, end)
 
     def perpetual_named(self, market_id: str) -> str | None:

@@ -6,11 +6,12 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from brokers.common.times import milliseconds
 from brokers.connection.replies import readable
 from brokers.errors import BrokerRefused
 from brokers.exchanges import okx_shapes as shapes
 from brokers.exchanges.codes import OKX
-from brokers.exchanges.exchange import Coin, Contracts, Exchange, OrderRow, Ticker, milliseconds
+from brokers.exchanges.exchange import Coin, Contracts, Exchange, OrderRow, Ticker
 from brokers.exchanges.markets import Market
 from brokers.exchanges.okx_orders import Orders, is_recent, read_all, read_page
 from brokers.market.history import LastTrade

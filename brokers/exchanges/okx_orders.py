@@ -9,9 +9,10 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
 
+from brokers.common.times import milliseconds
 from brokers.connection.replies import every_page, parse, readable
 from brokers.exchanges import okx_shapes as shapes
-from brokers.exchanges.exchange import Exchange, OrderRow, milliseconds
+from brokers.exchanges.exchange import Exchange, OrderRow
 from brokers.protocol import Status
 from guardrails_site import clock
 from guardrails_site.formats.amounts import ZERO

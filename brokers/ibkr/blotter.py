@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from pydantic import RootModel
 
+from brokers.common.times import from_milliseconds
 from brokers.errors import BrokerUnavailable
 from brokers.ibkr import shapes
 from brokers.ibkr.gateway import ORDER_LIST, TRADES, Gateway, NotServed
@@ -103,7 +104,7 @@ def _read_blotter(gateway: Gateway, last: Blotter | None) -> Blotter:
     known = last.first_seen if last else {}
     first_seen = {
         row.order_id: known.get(row.order_id)
-        or (shapes.moment(row.last_event) if row.last_event else read_at)
+        or (from_milliseconds(row.last_event) if row.last_event else read_at)
         for row in orders
     }
     if last:

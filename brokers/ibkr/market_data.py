@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 
-from brokers.common.bars import between, day_of, midnight
+from brokers.common.bars import between, start_of_day
+from brokers.common.times import from_milliseconds
 from brokers.connection import budget
 from brokers.connection.replies import batches, readable
 from brokers.ibkr import shapes
@@ -70,10 +71,8 @@ def candles(
     )
     history, found = reply.parse(shapes.History), []
     for row in history.data:
-        at = shapes.moment(row.t)
-        bar = row.began(
-            midnight(instrument, day_of(instrument, at)) if timeframe is Timeframe.DAY else at
-        )
+        at = from_milliseconds(row.t)
+        bar = row.began(start_of_day(instrument, at) if timeframe is Timeframe.DAY else at)
         volume = bar.volume and bar.volume * (history.volume_factor or 1)
         found.append(bar.model_copy(update={"volume": volume}))
     return between(found, start, end)
@@ -91,7 +90,7 @@ def _quote(known: Known, row: shapes.Snapshot) -> Quote | None:
     return usable_quote(
         _figure(row.bid),
         _figure(row.ask),
-        shapes.moment(row.updated) if row.updated else None,
+        from_milliseconds(row.updated) if row.updated else None,
         bid_size=_figure(row.bid_size),
         ask_size=_figure(row.ask_size),
         delayed=feed != _REAL_TIME,

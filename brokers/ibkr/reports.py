@@ -9,6 +9,7 @@ from decimal import Decimal
 from pydantic import RootModel
 
 from brokers.common.legs import Leg, VenueOrder, as_ours, awaiting_price, cost_of, whole_order_id
+from brokers.common.times import from_milliseconds
 from brokers.connection.replies import readable
 from brokers.errors import Cause
 from brokers.ibkr import shapes, tickets
@@ -239,7 +240,7 @@ class Reports:
             credit=bool(sent and sent.terms.side is Side.SELL),
             stop_price=None,
             time_in_force=None,
-            placed_at=shapes.moment(min(trade.trade_time_r for trade in trades)),
+            placed_at=from_milliseconds(min(trade.trade_time_r for trade in trades)),
             changed_at=_last(trades),
             wire_id=trades[0].order_ref or None,
         ).reports()
@@ -271,7 +272,7 @@ def _changed_at(row: shapes.Order, blotter: Blotter) -> datetime:
     """A live order is dated by the read, so that a shared list never outranks a later status."""
     if _status(row).live:
         return blotter.read_at
-    return shapes.moment(row.last_event) if row.last_event else blotter.first_seen[row.order_id]
+    return from_milliseconds(row.last_event) if row.last_event else blotter.first_seen[row.order_id]
 
 
 def _parent(row: shapes.Order, blotter: Blotter) -> shapes.Order | None:
@@ -312,4 +313,4 @@ def _fees(trades: Trades) -> Decimal:
 
 
 def _last(trades: Trades) -> datetime:
-    return shapes.moment(max(trade.trade_time_r for trade in trades))
+    return from_milliseconds(max(trade.trade_time_r for trade in trades))

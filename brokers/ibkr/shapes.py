@@ -1,6 +1,5 @@
 """IBKR's replies. Ids, sizes and prices come as strings or as numbers, by endpoint."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
@@ -9,17 +8,11 @@ from pydantic.alias_generators import to_camel
 from brokers.common.bars import WireBar
 from brokers.connection.replies import MaybeNumber, Number, Wire
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
 # A number that IBKR may have formatted for display.
 Shown = Annotated[
     MaybeNumber,
     BeforeValidator(lambda sent: sent.replace(",", "") if isinstance(sent, str) else sent),
 ]
-
-
-def moment(milliseconds: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=milliseconds)
 
 
 class Camel(Wire, frozen=True, alias_generator=to_camel):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from brokers.common.bars import day_of, midnight
+from brokers.common.bars import start_of_day
 from brokers.errors import Throttled
 from brokers.market.history import Candle, Timeframe
 from brokers.market.instruments import Instrument
@@ -62,7 +62,7 @@ def candles(
         return [bar.began(bar.t) for bar in _bars(api, contract_id, timeframe.length, start)]
     # A day is dated by its opening, on the evening before.
     days = _bars(api, contract_id, _DAY, start - _DAY)
-    return [bar.began(midnight(future, day_of(future, bar.t))) for bar in days]
+    return [bar.began(start_of_day(future, bar.t)) for bar in days]
 
 
 def _last_trade(api: Api, contract_id: str) -> Quote | None:

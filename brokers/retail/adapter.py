@@ -13,7 +13,7 @@ from brokers.connection.budget import urgently
 from brokers.connection.replies import batches, readable
 from brokers.errors import BrokerRefused, Cause, before_sending
 from brokers.market import listings
-from brokers.market.calendars import NEW_YORK, Phase
+from brokers.market.calendars import Phase, new_york_day
 from brokers.market.history import LastTrade
 from brokers.market.instruments import AssetClass, Instrument, asset_class_of
 from brokers.market.quotes import Quote
@@ -201,7 +201,7 @@ def side_of(word: str) -> Side:
 
 
 def new_york_today() -> date:
-    return clock.now().astimezone(NEW_YORK).date()
+    return new_york_day(clock.now())
 
 
 def next_of(days: Iterable[date | None]) -> date | None:

@@ -1,11 +1,12 @@
 """Robinhood's stocks, options and quotes. It names an option by a UUID, never by its symbol."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from brokers.common.bars import between, merged, midnight
+from brokers.common.times import utc_stamp
 from brokers.connection.replies import batches
 from brokers.errors import BadRequest
 from brokers.market import listings
@@ -134,7 +135,7 @@ class Market:
         daily = timeframe is Timeframe.DAY
         # It dates a day by midnight in UTC, which is before New York's.
         span = (start - timedelta(days=daily), min(end + timeframe.length, clock.now()))
-        first, last = (f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for at in span)
+        first, last = map(utc_stamp, span)
         found = self.tools.read_all(
             "get_equity_historicals",
             "results",

@@ -5,9 +5,10 @@ two seconds, so it asks only for the states in which older orders were last seen
 """
 
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
+from brokers.common.times import utc_stamp
 from brokers.connection.memory import Memory
 from brokers.robinhood import shapes
 from brokers.robinhood.account import agentic_account
@@ -63,8 +64,7 @@ def _of_kind(tools: "Tools", kind: str, since: datetime) -> dict[str, shapes.Ord
         survey = _Survey(before=before, states=older)
         memory.keep(kind, survey, _SURVEYED_EVERY)
 
-    start = min(since, survey.before).astimezone(UTC)
-    return found | _read(tools, kind, created_at_gte=f"{start:%Y-%m-%dT%H:%M:%SZ}")
+    return found | _read(tools, kind, created_at_gte=utc_stamp(min(since, survey.before)))
 
 
 def _read(tools: "Tools", kind: str, **filters: str) -> dict[str, shapes.Order]:

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import TypeVar
 
-from brokers.common.bars import between, day_of, merged, midnight
+from brokers.common.bars import between, merged, start_of_day
 from brokers.connection import oauth
 from brokers.connection.budget import Limit
 from brokers.connection.replies import readable
@@ -125,7 +125,7 @@ class Schwab(RetailAdapter):
         history = self._api.read("/marketdata/v1/pricehistory", params=params).parse(History)
         rows = sorted(history.candles, key=lambda row: row.at)
         if daily:
-            found = [row.began(midnight(instrument, day_of(instrument, row.at))) for row in rows]
+            found = [row.began(start_of_day(instrument, row.at)) for row in rows]
         else:
             found = merged((row.began(row.at) for row in rows), timeframe.length)
         return between(found, start, end)

@@ -1,10 +1,11 @@
 """Schwab's quotes, chains, bars and dividends."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from pydantic import AliasChoices, AwareDatetime, Field
 
 from brokers.common.bars import WireBar
+from brokers.common.times import from_milliseconds
 from brokers.connection.replies import MaybeNumber, Number
 from brokers.market import listings
 from brokers.market.history import LastTrade
@@ -71,7 +72,7 @@ class Listing(Camel):
         return listings.usable_quote(
             bid,
             ask,
-            datetime.fromtimestamp(stamp / 1000, UTC),
+            from_milliseconds(stamp),
             bid_size=shown.bid_size,
             ask_size=shown.ask_size,
             delayed=not self.realtime,
@@ -84,7 +85,7 @@ class Listing(Camel):
         shown = self.prices
         if not shown.last_price:
             return None
-        at = datetime.fromtimestamp(shown.trade_time / 1000, UTC) if shown.trade_time else None
+        at = from_milliseconds(shown.trade_time) if shown.trade_time else None
         return LastTrade(price=shown.last_price, size=shown.last_size, at=at)
 
     def company_dates(self) -> CompanyDates:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 
-from brokers.market.calendars import NEW_YORK, Phase, session_at
+from brokers.market.calendars import Phase, new_york_day, session_at
 from brokers.models import Account
 from brokers.protocol import (
     Activity,
@@ -169,8 +169,7 @@ class Floor:
         session = session_at(asset_class, order.placed_at)
         # One placed while the market is shut belongs to the next session.
         began = session.next_open if session.phase is Phase.CLOSED else None
-        day = (began or order.placed_at).astimezone(NEW_YORK).date()
-        return self.now.astimezone(NEW_YORK).date() > day
+        return new_york_day(self.now) > new_york_day(began or order.placed_at)
 
     def _touch(self, terms: Terms) -> Decimal | None:
         paid = ZERO

@@ -1,11 +1,12 @@
 """tastytrade's Open API."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
+from brokers.common.times import utc_stamp
 from brokers.connection import oauth
 from brokers.connection.budget import Limit
 from brokers.connection.replies import MaybeNumber, Number, every_page, readable
@@ -127,7 +128,7 @@ class Tastytrade(RetailAdapter):
 
     @readable()
     def activity(self, since: datetime) -> list[Activity]:
-        start = {"start-at": _stamp(since)}
+        start = {"start-at": utc_stamp(since)}
         return activity_in(self._search("transactions", Many[Transaction], start))
 
     @readable()
@@ -200,7 +201,7 @@ class Tastytrade(RetailAdapter):
         else:
             live = {"status[]": WORKING, "start-date": _EVER}
             found += self._search("orders", Many[Order], live)
-        found += self._search("orders", Many[Order], {"start-at": _stamp(since)})
+        found += self._search("orders", Many[Order], {"start-at": utc_stamp(since)})
         return [report for order in found if not order.waits for report in order.reports()]
 
     def _headers(self) -> dict[str, str]:
@@ -230,7 +231,3 @@ class Tastytrade(RetailAdapter):
 
 def _in_path(symbol: str) -> str:
     return quote(symbols.padded_or_slashed(symbol), safe="")
-
-
-def _stamp(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -10,7 +10,7 @@ from brokers.connection.budget import Limit
 from brokers.connection.replies import Number, Wire, every_page, parse, readable
 from brokers.connection.transport import Reply, Transport
 from brokers.market import listings
-from brokers.market.calendars import NEW_YORK, Phase
+from brokers.market.calendars import NEW_YORK, Phase, new_york_day
 from brokers.market.history import Candle, Timeframe
 from brokers.market.instruments import Instrument
 from brokers.models import Account
@@ -106,7 +106,7 @@ class Tradier(RetailAdapter):
         if self.account.paper:
             # The sandbox keeps no history.
             return []
-        days = {"start": str(since.astimezone(NEW_YORK).date()), "end": str(new_york_today())}
+        days = {"start": str(new_york_day(since)), "end": str(new_york_today())}
         return activity_in(self._pages("history", "event", Event, days))
 
     @readable()

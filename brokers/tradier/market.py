@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import BeforeValidator
 
 from brokers.common.bars import WireBar
+from brokers.common.times import from_milliseconds
 from brokers.connection.replies import MaybeNumber, Number, Wire
 from brokers.market import listings
 from brokers.market.calendars import NEW_YORK
@@ -56,7 +57,7 @@ class Listing(Wire):
         return listings.usable_quote(
             bid,
             ask,
-            datetime.fromtimestamp(stamp / 1000, UTC),
+            from_milliseconds(stamp),
             bid_size=self.bidsize,
             ask_size=self.asksize,
             delayed=self.delayed,
@@ -65,7 +66,7 @@ class Listing(Wire):
         )
 
     def last_trade(self) -> LastTrade | None:
-        at = datetime.fromtimestamp(self.trade_date / 1000, UTC) if self.trade_date else None
+        at = from_milliseconds(self.trade_date) if self.trade_date else None
         return LastTrade(price=self.last, size=self.last_volume, at=at) if self.last else None
 
 
