@@ -1,7 +1,8 @@
 """How a call to a broker can fail. A message never holds a credential."""
 
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
 
@@ -27,6 +28,11 @@ class Cause(StrEnum):
     # Of a live order: it has fills that cannot be booked yet, and that the positions may show.
     FILLS_PENDING = "fills pending"
     OTHER = "other"
+
+
+def cause_in(said: str, signs: Mapping[Cause, str], otherwise: Cause = Cause.OTHER) -> Cause:
+    """The first cause whose pattern is found in a broker's words."""
+    return next((cause for cause, sign in signs.items() if re.search(sign, said, re.I)), otherwise)
 
 
 class BrokerError(Exception):

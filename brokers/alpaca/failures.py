@@ -1,11 +1,17 @@
 """What Alpaca's errors mean. It answers most refused orders with 403, as it does a bad key."""
 
 import re
-from contextlib import suppress
 
 from brokers.connection.replies import Wire
 from brokers.connection.transport import Reply, judge_by_status
-from brokers.errors import BadRequest, BrokerRefused, BrokerUnavailable, Cause, LoginExpired
+from brokers.errors import (
+    BadRequest,
+    BrokerRefused,
+    BrokerUnavailable,
+    Cause,
+    LoginExpired,
+    cause_in,
+)
 
 # Only the message tells them apart. The first match wins.
 _CAUSES = {
@@ -38,10 +44,10 @@ def judge(reply: Reply) -> None:
         raise BadRequest(f"Alpaca refused: {said}. Choose another feed on the connection page.")
     about_the_order = failure.code and not _ABOUT_THE_KEY.match(said)
     if reply.status == 403 and reply.changes and about_the_order:
-        raise BrokerRefused(f"Alpaca refused: {said}", _cause(said) or Cause.OTHER)
+        raise BrokerRefused(f"Alpaca refused: {said}", cause_in(said, _CAUSES))
     if reply.status in (401, 403):
         raise LoginExpired("Alpaca does not accept the key. Its paper and live keys differ.")
-    judge_by_status(reply, said, _cause(said) or Cause.BAD_ORDER)
+    judge_by_status(reply, said, cause_in(said, _CAUSES, Cause.BAD_ORDER))
 
 
 def is_absent(reply: Reply) -> bool:
@@ -55,10 +61,4 @@ def judge_unless_absent(reply: Reply) -> None:
 
 
 def _failure_in(reply: Reply) -> _Failure:
-    with suppress(BrokerUnavailable):
-        return reply.parse(_Failure)
-    return _Failure()
-
-
-def _cause(message: str) -> Cause | None:
-    return next((c for c, words in _CAUSES.items() if re.search(words, message, re.I)), None)
+    return reply.parse_if(_Failure) or _Failure()

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import simplejson
 from pydantic import AfterValidator, BaseModel, BeforeValidator, TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
 
 from brokers.errors import BrokerUnavailable
 from guardrails_site.formats.values import describe_faults
@@ -32,6 +33,10 @@ MaybeNumber = Annotated[Number | None, BeforeValidator(lambda sent: None if sent
 
 class Wire(BaseModel, frozen=True, coerce_numbers_to_str=True):
     """The fields of a reply that we use. Give a default only where the venue omits the field."""
+
+
+class Camel(Wire, alias_generator=to_camel):
+    """For a venue that writes its names in camelCase."""
 
 
 @contextmanager

@@ -60,6 +60,12 @@ class Reply:
     def parse(self, shape: type[Shape]) -> Shape:
         return parse(shape, self.json())
 
+    def parse_if(self, shape: type[Shape]) -> Shape | None:
+        """For a failure's body, which may come from anything in between."""
+        with suppress(BrokerUnavailable):
+            return self.parse(shape)
+        return None
+
 
 def judge_by_status(reply: Reply, message: str = "", cause: Cause = Cause.OTHER) -> None:
     """Raise what the status usually means. `message` is the venue's own, if it can be found."""

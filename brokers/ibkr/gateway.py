@@ -19,6 +19,7 @@ from brokers.errors import (
     Cause,
     LoginExpired,
     before_sending,
+    cause_in,
 )
 from brokers.ibkr import shapes
 from brokers.ibkr.venue import IbkrSettings
@@ -44,11 +45,11 @@ _NOT_LISTED = ("no symbol found", "no contracts")
 _IN_DOUBT = ("already registered", "timeout", "timed out")
 _CAUSES = {
     # It halts the account. "Closing-only" and "no trading permission" are said of one product.
-    Cause.RESTRICTED: ("pattern day", "account is restricted", "account is closing"),
-    Cause.BUYING_POWER: ("insufficient", "margin requirement", "available funds", "buying power"),
-    Cause.MARKET_CLOSED: ("exchange is closed", "market is closed"),
-    Cause.CONFLICTING_ORDER: ("both sides of the same", "would cross"),
-    Cause.BAD_ORDER: ("minimum price variation", "invalid", "does not conform"),
+    Cause.RESTRICTED: "pattern day|account is restricted|account is closing",
+    Cause.BUYING_POWER: "insufficient|margin requirement|available funds|buying power",
+    Cause.MARKET_CLOSED: "exchange is closed|market is closed",
+    Cause.CONFLICTING_ORDER: "both sides of the same|would cross",
+    Cause.BAD_ORDER: "minimum price variation|invalid|does not conform",
 }
 
 
@@ -190,9 +191,7 @@ class Gateway:
 
 
 def cause_of(refusal: str) -> Cause:
-    said = refusal.lower()
-    causes = (cause for cause, signs in _CAUSES.items() if any(sign in said for sign in signs))
-    return next(causes, Cause.OTHER)
+    return cause_in(refusal, _CAUSES)
 
 
 def _error_in(reply: Reply) -> str:

@@ -3,10 +3,9 @@
 from typing import Annotated
 
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
-from pydantic.alias_generators import to_camel
 
 from brokers.common.bars import WireBar
-from brokers.connection.replies import MaybeNumber, Number, Wire
+from brokers.connection.replies import Camel, MaybeNumber, Number, Wire
 
 # A number that IBKR may have formatted for display.
 Shown = Annotated[
@@ -15,64 +14,60 @@ Shown = Annotated[
 ]
 
 
-class Camel(Wire, frozen=True, alias_generator=to_camel):
-    pass
-
-
-class AuthStatus(Wire, frozen=True):
+class AuthStatus(Wire):
     authenticated: bool
     connected: bool
     competing: bool = False
 
 
-class Tickle(Wire, frozen=True):
+class Tickle(Wire):
     status: AuthStatus = Field(validation_alias=AliasPath("iserver", "authStatus"))
 
 
-class Accounts(Camel, frozen=True):
+class Accounts(Camel):
     accounts: list[str]
     selected_account: str
     is_paper: bool
 
 
-class Figure(Wire, frozen=True):
+class Figure(Wire):
     amount: Number
     currency: str
 
 
-class Summary(Wire, frozen=True):
+class Summary(Wire):
     totalcashvalue: Figure
     netliquidation: Figure
 
 
-class Position(Camel, frozen=True):
+class Position(Camel):
     conid: int
     position: Number
     mkt_price: MaybeNumber = None
     mkt_value: MaybeNumber = None
 
 
-class Listed(Camel, frozen=True):
+class Listed(Camel):
     conid: int
     is_us: bool = Field(alias="isUS")
 
 
-class Company(Camel, frozen=True):
+class Company(Camel):
     asset_class: str
     contracts: list[Listed]
 
 
-class Future(Camel, frozen=True):
+class Future(Camel):
     conid: int
     expiration_date: int
 
 
-class Section(Camel, frozen=True):
+class Section(Camel):
     sec_type: str
     months: str | None = None
 
 
-class Match(Camel, frozen=True):
+class Match(Camel):
     """A result of a search by symbol. One for bonds has none of these."""
 
     conid: str | None = None
@@ -82,12 +77,12 @@ class Match(Camel, frozen=True):
     sections: list[Section] | None = None
 
 
-class Strikes(Wire, frozen=True):
+class Strikes(Wire):
     call: list[Number]
     put: list[Number]
 
 
-class Option(Camel, frozen=True):
+class Option(Camel):
     conid: int
     maturity_date: str
     right: str
@@ -96,7 +91,7 @@ class Option(Camel, frozen=True):
     multiplier: Number
 
 
-class Details(Wire, frozen=True):
+class Details(Wire):
     instrument_type: str
     symbol: str
     currency: str
@@ -108,12 +103,12 @@ class Details(Wire, frozen=True):
     multiplier: MaybeNumber = None
 
 
-class Increment(Camel, frozen=True):
+class Increment(Camel):
     lower_edge: Number
     increment: Number
 
 
-class Rules(Camel, frozen=True):
+class Rules(Camel):
     increment: Number
     increment_rules: list[Increment] | None = None
     # 100 for a contract that is quoted in cents.
@@ -121,7 +116,7 @@ class Rules(Camel, frozen=True):
     order_types_outside: list[str] | None = None
 
 
-class Snapshot(Wire, frozen=True):
+class Snapshot(Wire):
     conid: int
     updated: int | None = Field(default=None, alias="_updated")
     last: str = Field(default="", alias="31")
@@ -133,17 +128,17 @@ class Snapshot(Wire, frozen=True):
     availability: str = Field(default="", alias="6509")
 
 
-class PriceBar(WireBar, frozen=True):
+class PriceBar(WireBar):
     t: int
 
 
-class History(Wire, frozen=True):
+class History(Wire):
     data: list[PriceBar]
     # 100 where a volume is in round lots.
     volume_factor: MaybeNumber = Field(default=None, alias="volumeFactor")
 
 
-class Order(Camel, frozen=True):
+class Order(Camel):
     order_id: str
     acct: str
     conid: int | None = None
@@ -167,11 +162,11 @@ class Order(Camel, frozen=True):
     reason: str | None = Field(default=None, alias="order_cancellation_by_system_reason")
 
 
-class Orders(Wire, frozen=True):
+class Orders(Wire):
     orders: list[Order]
 
 
-class OrderStatus(Wire, frozen=True):
+class OrderStatus(Wire):
     order_status: str
     # Recorded replies use the second names. One with neither is unreadable, not unfilled.
     filled: Number = Field(validation_alias=AliasChoices("cum_fill", "filled_quantity"))
@@ -181,7 +176,7 @@ class OrderStatus(Wire, frozen=True):
     order_time: str | None = None
 
 
-class Trade(Wire, frozen=True):
+class Trade(Wire):
     execution_id: str
     account: str
     order_id: str | None = None
@@ -195,7 +190,7 @@ class Trade(Wire, frozen=True):
     trade_time_r: int
 
 
-class Answer(Wire, frozen=True):
+class Answer(Wire):
     """One row of the answer to an order: it was taken, it failed, or there is a warning."""
 
     order_id: str | None = None
@@ -207,5 +202,5 @@ class Answer(Wire, frozen=True):
     message_ids: list[str] = Field(default=[], alias="messageIds")
 
 
-class Cancelling(Wire, frozen=True):
+class Cancelling(Wire):
     msg: str

@@ -3,10 +3,9 @@
 from enum import IntEnum
 
 from pydantic import AwareDatetime, Field
-from pydantic.alias_generators import to_camel
 
 from brokers.common.bars import WireBar
-from brokers.connection.replies import Number, Wire
+from brokers.connection.replies import Camel, Number
 
 
 class Kind(IntEnum):
@@ -21,11 +20,7 @@ class Kind(IntEnum):
     JOIN_ASK = 7
 
 
-class Camel(Wire, frozen=True, alias_generator=to_camel):
-    pass
-
-
-class Outcome(Camel, frozen=True):
+class Outcome(Camel):
     success: bool
     # Each endpoint numbers these in its own way.
     error_code: int
@@ -35,11 +30,11 @@ class Outcome(Camel, frozen=True):
         return f"code {self.error_code}: {self.error_message or 'no reason given'}"
 
 
-class Login(Camel, frozen=True):
+class Login(Camel):
     token: str = Field(min_length=1)
 
 
-class TradingAccount(Camel, frozen=True):
+class TradingAccount(Camel):
     id: int
     name: str
     balance: Number
@@ -51,11 +46,11 @@ class TradingAccount(Camel, frozen=True):
         return self.name.upper().startswith("PRAC")
 
 
-class Accounts(Camel, frozen=True):
+class Accounts(Camel):
     accounts: list[TradingAccount]
 
 
-class Contract(Camel, frozen=True):
+class Contract(Camel):
     id: str
     name: str
     tick_size: Number = Field(gt=0)
@@ -63,15 +58,15 @@ class Contract(Camel, frozen=True):
     active_contract: bool
 
 
-class Contracts(Camel, frozen=True):
+class Contracts(Camel):
     contracts: list[Contract]
 
 
-class OneContract(Camel, frozen=True):
+class OneContract(Camel):
     contract: Contract
 
 
-class Position(Camel, frozen=True):
+class Position(Camel):
     contract_id: str
     type: int
     size: int = Field(ge=0)
@@ -82,19 +77,19 @@ class Position(Camel, frozen=True):
         return self.size and self.size * {1: 1, 2: -1}[self.type]
 
 
-class Positions(Camel, frozen=True):
+class Positions(Camel):
     positions: list[Position]
 
 
-class PriceBar(WireBar, frozen=True):
+class PriceBar(WireBar):
     t: AwareDatetime
 
 
-class Bars(Camel, frozen=True):
+class Bars(Camel):
     bars: list[PriceBar]
 
 
-class Order(Camel, frozen=True):
+class Order(Camel):
     id: int
     contract_id: str
     creation_timestamp: AwareDatetime
@@ -111,19 +106,19 @@ class Order(Camel, frozen=True):
     parent_order_id: int | None = None
 
 
-class Orders(Camel, frozen=True):
+class Orders(Camel):
     orders: list[Order]
 
 
-class OneOrder(Camel, frozen=True):
+class OneOrder(Camel):
     order: Order
 
 
-class Placed(Camel, frozen=True):
+class Placed(Camel):
     order_id: int
 
 
-class Trade(Camel, frozen=True):
+class Trade(Camel):
     id: int
     order_id: int
     creation_timestamp: AwareDatetime | None = None
@@ -134,5 +129,5 @@ class Trade(Camel, frozen=True):
     voided: bool
 
 
-class Trades(Camel, frozen=True):
+class Trades(Camel):
     trades: list[Trade]

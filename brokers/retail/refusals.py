@@ -2,7 +2,8 @@
 
 import re
 
-from brokers.errors import BadRequest, Cause
+from brokers.connection.transport import Reply, judge_by_status
+from brokers.errors import BadRequest, Cause, cause_in
 
 # The first match wins. RESTRICTED halts the account's opens, so it lists only what is true of the
 # whole account: "closing only" is also said of a single symbol, and an option level or a ban on
@@ -31,5 +32,11 @@ class NotFound(BadRequest):
 
 def cause_of(message: str) -> Cause:
     # Without separators, `OptionLevelRestriction` and `option_level_restriction` read alike.
-    letters = re.sub("[^a-z]", "", message.lower())
-    return next((cause for cause, sign in _SIGNS.items() if re.search(sign, letters)), Cause.OTHER)
+    return cause_in(re.sub("[^a-z]", "", message.lower()), _SIGNS)
+
+
+def judge_failure(venue: str, reply: Reply, message: str) -> None:
+    """`message` is the venue's own error. A 404 without one may come from anything in between."""
+    if reply.status == 404 and message and not reply.changes:
+        raise NotFound(f"{venue} has no such thing: {message}")
+    judge_by_status(reply, message, cause_of(message))

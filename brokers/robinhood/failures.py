@@ -9,6 +9,7 @@ from brokers.errors import (
     BrokerUnavailable,
     Cause,
     Throttled,
+    cause_in,
 )
 
 # A tool's error is free text. These words leave it open whether an order exists.
@@ -20,12 +21,12 @@ _DOUBT = re.compile(
     re.IGNORECASE,
 )
 _CAUSES = {
-    "buying power|insufficient funds|collateral": Cause.BUYING_POWER,
-    "enough.(shares|contracts)|insufficient (shares|contracts)": Cause.QUANTITY_HELD,
+    Cause.BUYING_POWER: "buying power|insufficient funds|collateral",
+    Cause.QUANTITY_HELD: "enough.(shares|contracts)|insufficient (shares|contracts)",
     # This halts the account, so it has no words that are said of one stock or one kind of order.
-    "day trad|account (is|has been) (restricted|deactivated|closing only)": Cause.RESTRICTED,
-    "opposite side|both sides|wash trade": Cause.CONFLICTING_ORDER,
-    "market is closed|market hours": Cause.MARKET_CLOSED,
+    Cause.RESTRICTED: "day trad|account (is|has been) (restricted|deactivated|closing only)",
+    Cause.CONFLICTING_ORDER: "opposite side|both sides|wash trade",
+    Cause.MARKET_CLOSED: "market is closed|market hours",
 }
 
 
@@ -49,5 +50,4 @@ def failure(text: str, *, changes: bool) -> BrokerError:
 
 
 def cause_of(text: str) -> Cause:
-    causes = (cause for words, cause in _CAUSES.items() if re.search(words, text, re.IGNORECASE))
-    return next(causes, Cause.OTHER)
+    return cause_in(text, _CAUSES)

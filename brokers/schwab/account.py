@@ -2,11 +2,11 @@
 
 from pydantic import AliasChoices, AwareDatetime, Field
 
-from brokers.connection.replies import MaybeNumber, Number
+from brokers.connection.replies import Camel, MaybeNumber, Number
 from brokers.protocol import Activity, ActivityKind, Balances, BrokerPosition
 from brokers.retail import symbols
 from brokers.retail.activity import commission, ending_in, money, option_ended
-from brokers.schwab.replies import Camel, Security
+from brokers.schwab.replies import Security
 from guardrails_site.formats.amounts import MOST_DECIMALS, ZERO
 
 _TRANSFERS = (

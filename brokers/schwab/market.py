@@ -6,7 +6,7 @@ from pydantic import AliasChoices, AwareDatetime, Field
 
 from brokers.common.bars import WireBar
 from brokers.common.times import from_milliseconds
-from brokers.connection.replies import MaybeNumber, Number
+from brokers.connection.replies import Camel, MaybeNumber, Number
 from brokers.market import listings
 from brokers.market.history import LastTrade
 from brokers.market.instruments import Instrument
@@ -14,7 +14,6 @@ from brokers.market.quotes import Quote
 from brokers.protocol import CompanyDates
 from brokers.retail import symbols
 from brokers.retail.adapter import next_of
-from brokers.schwab.replies import Camel
 
 
 class _Prices(Camel):

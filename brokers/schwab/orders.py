@@ -5,12 +5,12 @@ from typing import Any
 from pydantic import AwareDatetime
 
 from brokers.common.legs import Leg, VenueOrder, cost_of
-from brokers.connection.replies import MaybeNumber, Number
+from brokers.connection.replies import Camel, MaybeNumber, Number
 from brokers.protocol import BrokerOrder, OrderRequest, OrderType, Side, Status, TimeInForce
 from brokers.retail import symbols
 from brokers.retail.adapter import action, legs_of, says_close, side_of
 from brokers.retail.refusals import cause_of
-from brokers.schwab.replies import Camel, Security, spelled
+from brokers.schwab.replies import Security, spelled
 from guardrails_site.formats.amounts import ZERO, plain
 
 _WORKING = (

@@ -1,22 +1,14 @@
 """Schwab's spellings and errors."""
 
-from pydantic import ConfigDict
-from pydantic.alias_generators import to_camel
-
-from brokers.connection.replies import MaybeNumber, Wire
-from brokers.connection.transport import Reply, judge_by_status
-from brokers.errors import BrokerUnavailable
+from brokers.connection.replies import Camel, MaybeNumber
+from brokers.connection.transport import Reply
 from brokers.market.instruments import Instrument
 from brokers.market.stand_in import stand_in
 from brokers.retail import symbols
-from brokers.retail.refusals import NotFound, cause_of
+from brokers.retail.refusals import judge_failure
 
 # An exchange-traded fund reads back as a collective investment.
 _MODELLED = ("EQUITY", "COLLECTIVE_INVESTMENT", "OPTION")
-
-
-class Camel(Wire):
-    model_config = ConfigDict(alias_generator=to_camel)
 
 
 class Security(Camel):
@@ -53,16 +45,10 @@ class _Failure(Camel):
     # Plain text from the trading host, and objects from the data host.
     errors: list[str | _Detail] | None = None
 
+    def __str__(self) -> str:
+        return " ".join(str(part) for part in (self.message, *(self.errors or ())) if part)
+
 
 def judge(reply: Reply) -> None:
-    if reply.status < 300:
-        return
-    try:
-        failure = reply.parse(_Failure)
-    except BrokerUnavailable:
-        failure = _Failure()
-    message = " ".join(str(part) for part in (failure.message, *(failure.errors or ())) if part)
-    # A 404 without Schwab's own error may come from anything in between.
-    if reply.status == 404 and message and not reply.changes:
-        raise NotFound(f"Schwab has no such thing: {message}")
-    judge_by_status(reply, message, cause_of(message))
+    if reply.status >= 300:
+        judge_failure("Schwab", reply, str(reply.parse_if(_Failure) or ""))

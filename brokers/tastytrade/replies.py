@@ -6,12 +6,11 @@ from typing import Generic, Literal, TypeVar
 from pydantic import ConfigDict
 
 from brokers.connection.replies import Wire
-from brokers.connection.transport import Reply, judge_by_status
-from brokers.errors import BrokerUnavailable
+from brokers.connection.transport import Reply
 from brokers.market.instruments import Instrument
 from brokers.market.stand_in import stand_in
 from brokers.retail import symbols
-from brokers.retail.refusals import NotFound, cause_of
+from brokers.retail.refusals import judge_failure
 from guardrails_site.formats.amounts import ONE
 
 Body = TypeVar("Body")
@@ -59,16 +58,9 @@ class _Failure(Dashed):
 
 
 def judge(reply: Reply) -> None:
-    if reply.status < 300:
-        return
-    try:
-        message = str(reply.parse(_Failure).error)
-    except BrokerUnavailable:
-        message = ""
-    # A 404 without tastytrade's own error may come from anything in between.
-    if reply.status == 404 and message and not reply.changes:
-        raise NotFound(f"tastytrade has no such thing: {message}")
-    judge_by_status(reply, message, cause_of(message))
+    if reply.status >= 300:
+        failure = reply.parse_if(_Failure)
+        judge_failure("tastytrade", reply, str(failure.error) if failure else "")
 
 
 def signed(amount: Decimal, effect: Effect | None) -> Decimal:

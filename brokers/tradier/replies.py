@@ -42,11 +42,7 @@ def error_text(errors: Any) -> str:
 
 
 def judge(reply: Reply) -> None:
-    try:
-        body = reply.json()
-    except BrokerUnavailable:
-        body = None
-    body = body if isinstance(body, dict) else {}
+    body = reply.parse_if(dict[str, Any]) or {}
     message = error_text(body.get("errors"))
     if reply.status < 300 and not message and "fault" not in body:
         return
