@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from math import inf
 from time import sleep as sleep
 
+from brokers.connection.context import holding
 from brokers.connection.windows import request_window
 from brokers.errors import Throttled
 from brokers.models import Account, RequestWindow
@@ -54,32 +55,23 @@ class Limit:
 @contextmanager
 def urgently(urgent: bool = True) -> Iterator[None]:
     """Every request made inside serves a close or a cancel, and may use the reserve."""
-    before = _urgent.set(urgent or _urgent.get())
-    try:
+    with holding(_urgent, urgent or _urgent.get()):
         yield
-    finally:
-        _urgent.reset(before)
 
 
 @contextmanager
 def browsing(whose: str = _AGENTS) -> Iterator[None]:
     """Every request made inside only informs an agent, and gives way to all others."""
-    before, urgent = _browsing.set(_browsing.get() or whose), _urgent.set(False)
-    try:
+    with holding(_browsing, _browsing.get() or whose), holding(_urgent, False):
         yield
-    finally:
-        _browsing.reset(before)
-        _urgent.reset(urgent)
 
 
 @contextmanager
 def paced() -> Iterator[None]:
     """For a long run of requests, which calls `wait_for_room` between its steps."""
-    before = _drawn_on.set(set())
-    try:
+    drawn_on: set[Limit] = set()
+    with holding(_drawn_on, drawn_on):
         yield
-    finally:
-        _drawn_on.reset(before)
 
 
 def wait_for_room(account: Account) -> None:

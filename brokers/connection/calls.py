@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from urllib.parse import quote_plus
 
+from brokers.connection.context import holding
 from brokers.connection.credentials import Credentials
 from brokers.connection.recording import RecordedCall, being_recorded
 from guardrails_site import clock
@@ -43,16 +44,8 @@ _collected: ContextVar[list[WireCall] | None] = ContextVar("collected", default=
 @contextmanager
 def collecting_calls() -> Iterator[list[WireCall]]:
     calls: list[WireCall] = []
-    token = _collected.set(calls)
-    try:
+    with holding(_collected, calls):
         yield calls
-    finally:
-        _collected.reset(token)
-
-
-def note_call(call: WireCall) -> None:
-    if (calls := _collected.get()) is not None:
-        calls.append(call)
 
 
 def redact(text: str, secrets: Iterable[str], most: int = MOST_LETTERS) -> str:
@@ -81,7 +74,7 @@ def record_call(
     if recorded is not None:
         whole = dict(cleaned(_MOST_RECORDED))
         recorded.append(RecordedCall(at=clock.now(), changes=changes, location=location, **whole))
-    if changes:
-        note_call(cleaned(MOST_LETTERS))
-    elif account.settings.get("log_reads"):
+    if changes and (collected := _collected.get()) is not None:
+        collected.append(cleaned(MOST_LETTERS))
+    if not changes and account.settings.get("log_reads"):
         logger.info("%s read %s", account.name, cleaned(MOST_LETTERS).model_dump_json())

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 from pydantic import AwareDatetime, BaseModel, Field
 
+from brokers.connection.context import holding
 from brokers.errors import BrokerError, BrokerUnavailable, LoginExpired, WrongMode
 from brokers.models import Account, StoredLogin
 from guardrails_site import clock
@@ -54,14 +55,9 @@ class Login(BaseModel):
         return self.token.login_expires_at is None or clock.now() < self.token.login_expires_at
 
 
-@contextmanager
-def refresh_forbidden() -> Iterator[None]:
+def refresh_forbidden() -> AbstractContextManager[None]:
     """A refresh can use up a token that another copy of the installation depends on."""
-    before = _may_refresh.set(False)
-    try:
-        yield
-    finally:
-        _may_refresh.reset(before)
+    return holding(_may_refresh, False)
 
 
 def may_refresh() -> bool:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import simplejson
 from pydantic import AwareDatetime
 
+from brokers.connection.context import holding
 from guardrails_site.formats.values import Value
 
 # A field that says whose account it is, in any venue's spelling.
@@ -42,11 +43,8 @@ _calls: ContextVar[list[RecordedCall] | None] = ContextVar("recorded", default=N
 @contextmanager
 def recording() -> Iterator[list[RecordedCall]]:
     calls: list[RecordedCall] = []
-    token = _calls.set(calls)
-    try:
+    with holding(_calls, calls):
         yield calls
-    finally:
-        _calls.reset(token)
 
 
 def being_recorded() -> list[RecordedCall] | None:
