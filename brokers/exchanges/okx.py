@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 from brokers.common.times import milliseconds
@@ -11,9 +10,9 @@ from brokers.connection.replies import readable
 from brokers.errors import BrokerRefused
 from brokers.exchanges import okx_shapes as shapes
 from brokers.exchanges.codes import OKX
-from brokers.exchanges.exchange import Coin, Contracts, Exchange, OrderRow, Ticker
+from brokers.exchanges.exchange import Coin, Contracts, Ticker
 from brokers.exchanges.markets import Market
-from brokers.exchanges.okx_orders import Orders, is_recent, read_all, read_page
+from brokers.exchanges.okx_orders import OkxOrders, is_recent
 from brokers.market.history import LastTrade
 from brokers.market.listings import usable_quote
 from brokers.protocol import Activity, ActivityKind, OrderRequest
@@ -23,12 +22,8 @@ _BILLS = {"1": ActivityKind.TRANSFER, "7": ActivityKind.FEE, "8": ActivityKind.I
 _IN_TWO_SECONDS = {"config": 5, "bills": 5, "bills-archive": 5, "balance": 10, "positions": 10}
 
 
-class Okx(Exchange):
+class Okx(OkxOrders):
     codes = OKX
-
-    @cached_property
-    def _orders(self) -> Orders:
-        return Orders(self)
 
     def prepare(self, client: Any) -> None:
         client.password = self.credentials["passphrase"]
@@ -56,7 +51,7 @@ class Okx(Exchange):
 
     @readable()
     def coins(self) -> list[Coin]:
-        [wallet] = read_page(self, shapes.Wallet, self.client.privateGetAccountBalance)
+        [wallet] = self._page(shapes.Wallet, self.client.privateGetAccountBalance)
         return [Coin(self.coin_named(c.ccy), c.cashBal, c.eq, c.eqUsd) for c in wallet.details]
 
     @readable()
@@ -70,17 +65,8 @@ class Okx(Exchange):
         query = {"instId": only.id} if only else {}
         return [
             Contracts(row.instId, row.pos or ZERO, row.markPx, _oddity(row))
-            for row in read_page(self, shapes.Position, endpoint, **query)
+            for row in self._page(shapes.Position, endpoint, **query)
         ]
-
-    def other_live_orders(self) -> list[str]:
-        return self._orders.other_algos()
-
-    def orders(self, since: datetime) -> list[OrderRow]:
-        return self._orders.since(since)
-
-    def order(self, order_id: str) -> OrderRow | None:
-        return self._orders.find(order_id)
 
     def activity(self, since: datetime) -> list[Activity]:
         client = self.client
@@ -96,15 +82,15 @@ class Okx(Exchange):
                 symbol=self.perpetual_named(bill.instId),
             )
             for number, kind in _BILLS.items()
-            for bill in read_all(self, shapes.Bill, endpoint, "billId", type=number, **query)
+            for bill in self._list(shapes.Bill, endpoint, "billId", type=number, **query)
         ]
 
     def tickers(self, *, spot: bool, only: str | None) -> dict[str, Ticker]:
         client, kind = self.client, "SPOT" if spot else "SWAP"
         if only:
-            rows = read_page(self, shapes.Ticker, client.publicGetMarketTicker, instId=only)
+            rows = self._page(shapes.Ticker, client.publicGetMarketTicker, instId=only)
         else:
-            rows = read_page(self, shapes.Ticker, client.publicGetMarketTickers, instType=kind)
+            rows = self._page(shapes.Ticker, client.publicGetMarketTickers, instType=kind)
         return {
             t.instId: Ticker(
                 usable_quote(t.bidPx, t.askPx, t.ts, bid_size=t.bidSz, ask_size=t.askSz),
@@ -125,15 +111,9 @@ class Okx(Exchange):
             extras |= {"stopLossPrice": plain(terms.stop_price), "algoClOrdId": request.wire_id}
         return extras
 
-    def send(self, body: dict[str, Any]) -> str:
-        return self._orders.send(body)
-
-    def cancel(self, order_id: str) -> None:
-        self._orders.cancel(order_id)
-
     @readable()
     def _config(self) -> shapes.Config:
-        [config] = read_page(self, shapes.Config, self.client.privateGetAccountConfig)
+        [config] = self._page(shapes.Config, self.client.privateGetAccountConfig)
         return config
 
 

@@ -36,40 +36,15 @@ _MOST_REMEMBERED = 20_000
 market_of: dict[tuple[int, str], str] = {}
 
 
-@readable()
-def read_page(
-    okx: Exchange, shape: type[Row], endpoint: Callable[..., Any], **query: Any
-) -> list[Row]:
-    return [parse(shape, row) for row in okx.call(endpoint, query)["data"]]
-
-
-def read_all(
-    okx: Exchange,
-    shape: type[Row],
-    endpoint: Callable[..., Any],
-    id_field: str,
-    stop_at: str | None = None,
-    **query: Any,
-) -> list[Row]:
-    def read(after: str | None) -> tuple[list[Row], str | None]:
-        more = {"after": after} if after else {}
-        rows = read_page(okx, shape, endpoint, **query, limit=PAGE_SIZE, **more)
-        ids = [getattr(row, id_field) for row in rows]
-        return rows, None if len(rows) < PAGE_SIZE or stop_at in ids else ids[-1]
-
-    return every_page(read)
-
-
 def is_recent(since: datetime) -> bool:
     """OKX keeps what is over a week old at other endpoints."""
     return clock.now() - since < timedelta(days=6, hours=23)
 
 
-class Orders:
-    def __init__(self, okx: Exchange) -> None:
-        self.okx, self.client = okx, okx.client
+class OkxOrders(Exchange):
+    """The half of `Okx` that deals with orders."""
 
-    def since(self, since: datetime) -> list[OrderRow]:
+    def orders(self, since: datetime) -> list[OrderRow]:
         # In the order in which they turn into one another, so that none slips between two lists.
         stops = {algo.algoId: algo for algo in self._pending_algos(",".join(_STOPS))}
         orders = [*self._pending(), *self._history(since)]
@@ -85,10 +60,10 @@ class Orders:
                 rows.append(self._row(order))
         return rows + [self._stop_row(stop, orders) for stop in stops.values()]
 
-    def other_algos(self) -> list[str]:
+    def other_live_orders(self) -> list[str]:
         return [f"{a.instId} ({kind})" for kind in _OTHER_ALGOS for a in self._pending_algos(kind)]
 
-    def find(self, order_id: str) -> OrderRow | None:
+    def order(self, order_id: str) -> OrderRow | None:
         found = self._find(order_id, ended_too=True)
         if isinstance(found, shapes.Algo):
             return self._stop_row(found, [])
@@ -98,13 +73,13 @@ class Orders:
     def send(self, body: dict[str, Any]) -> str:
         if body["ordType"] in _STOPS:
             endpoint = self.client.privatePostTradeOrderAlgo
-            return read_page(self.okx, shapes.AlgoTaken, endpoint, **body)[0].algoId
-        [taken] = read_page(self.okx, shapes.Taken, self.client.privatePostTradeOrder, **body)
+            return self._page(shapes.AlgoTaken, endpoint, **body)[0].algoId
+        [taken] = self._page(shapes.Taken, self.client.privatePostTradeOrder, **body)
         self._remember(taken.ordId, body["instId"])
         return taken.ordId
 
     def cancel(self, order_id: str) -> None:
-        market_id, ids = market_of.get((self.okx.account.pk, order_id)), [order_id]
+        market_id, ids = market_of.get((self.account.pk, order_id)), [order_id]
         if market_id is None:
             if (found := self._find(order_id, ended_too=False)) is None:
                 return
@@ -113,16 +88,36 @@ class Orders:
                 ids = found.ordIdList
                 if not ids:
                     body = [{"algoId": order_id, "instId": market_id}]
-                    self.okx.call(self.client.privatePostTradeCancelAlgos, body)
+                    self.call(self.client.privatePostTradeCancelAlgos, body)
         for each in ids:
             endpoint = self.client.privatePostTradeCancelOrder
-            self.okx.call(endpoint, {"instId": market_id, "ordId": each})
+            self.call(endpoint, {"instId": market_id, "ordId": each})
+
+    @readable()
+    def _page(self, shape: type[Row], endpoint: Callable[..., Any], **query: Any) -> list[Row]:
+        return [parse(shape, row) for row in self.call(endpoint, query)["data"]]
+
+    def _list(
+        self,
+        shape: type[Row],
+        endpoint: Callable[..., Any],
+        id_field: str,
+        stop_at: str | None = None,
+        **query: Any,
+    ) -> list[Row]:
+        def read(after: str | None) -> tuple[list[Row], str | None]:
+            more = {"after": after} if after else {}
+            rows = self._page(shape, endpoint, **query, limit=PAGE_SIZE, **more)
+            ids = [getattr(row, id_field) for row in rows]
+            return rows, None if len(rows) < PAGE_SIZE or stop_at in ids else ids[-1]
+
+        return every_page(read)
 
     def _find(self, order_id: str, *, ended_too: bool) -> shapes.Order | shapes.Algo | None:
         # OKX would call any other id a bad request, and an agent can report any.
         if not (order_id.isascii() and order_id.isdigit() and int(order_id) < 2**63):
             return None
-        if market_id := market_of.get((self.okx.account.pk, order_id)):
+        if market_id := market_of.get((self.account.pk, order_id)):
             return self._order(market_id, order_id)
         found = self._stop(order_id) or _among(self._pending(order_id), order_id)
         if found or not ended_too:
@@ -131,22 +126,20 @@ class Orders:
 
     def _order(self, market_id: str, order_id: str) -> shapes.Order | None:
         query = {"instId": market_id, "ordId": order_id}
-        rows = read_page(self.okx, shapes.Order, self.client.privateGetTradeOrder, **query)
+        rows = self._page(shapes.Order, self.client.privateGetTradeOrder, **query)
         return _among(rows, order_id)
 
     def _stop(self, algo_id: str) -> shapes.Algo | None:
-        rows = read_page(
-            self.okx, shapes.Algo, self.client.privateGetTradeOrderAlgo, algoId=algo_id
-        )
+        rows = self._page(shapes.Algo, self.client.privateGetTradeOrderAlgo, algoId=algo_id)
         return next((algo for algo in rows if algo.ordType in _STOPS), None)
 
     def _pending(self, stop_at: str | None = None) -> list[shapes.Order]:
         endpoint = self.client.privateGetTradeOrdersPending
-        return read_all(self.okx, shapes.Order, endpoint, "ordId", stop_at)
+        return self._list(shapes.Order, endpoint, "ordId", stop_at)
 
     def _pending_algos(self, kinds: str) -> list[shapes.Algo]:
         endpoint = self.client.privateGetTradeOrdersAlgoPending
-        return read_all(self.okx, shapes.Algo, endpoint, "algoId", ordType=kinds)
+        return self._list(shapes.Algo, endpoint, "algoId", ordType=kinds)
 
     def _history(self, since: datetime | None, stop_at: str | None = None) -> list[shapes.Order]:
         endpoint = self.client.privateGetTradeOrdersHistory
@@ -156,15 +149,15 @@ class Orders:
         return [
             order
             for kind in self.client.options["fetchMarkets"]["types"]
-            for order in read_all(
-                self.okx, shapes.Order, endpoint, "ordId", stop_at, instType=kind.upper(), **query
+            for order in self._list(
+                shapes.Order, endpoint, "ordId", stop_at, instType=kind.upper(), **query
             )
         ]
 
     def _remember(self, order_id: str, market_id: str) -> None:
         if len(market_of) >= _MOST_REMEMBERED:
             market_of.clear()
-        market_of[self.okx.account.pk, order_id] = market_id
+        market_of[self.account.pk, order_id] = market_id
 
     @readable()
     def _row(self, order: shapes.Order) -> OrderRow:
@@ -175,7 +168,7 @@ class Orders:
             limit_price=None if order.ordType == "market" else order.px,
             filled_size=filled,
             filled_cost=filled * (order.avgPx or ZERO),
-            fees={self.okx.coin_named(order.feeCcy): -order.fee} if order.fee else {},
+            fees={self.coin_named(order.feeCcy): -order.fee} if order.fee else {},
         )
 
     def _stop_row(self, stop: shapes.Algo, listed: Sequence[shapes.Order]) -> OrderRow:
