@@ -1,18 +1,15 @@
 """The real market, as a paper account sees it: another account's connection, read and no more."""
 
-from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date
 
 from django.utils.module_loading import import_string
 
 from brokers.connection.budget import browsing
 from brokers.errors import BrokerRefused
-from brokers.market.history import Candle, LastTrade, Timeframe
 from brokers.market.instruments import AssetClass, Instrument
-from brokers.market.quotes import Quote
 from brokers.models import Account
 from brokers.paper.venue import PaperSettings
-from brokers.protocol import Bar, Broker, CompanyDates
+from brokers.protocol import Broker
 from guardrails_site.formats.values import printable
 
 # Apart from agents' reading, so that it cannot hold up a paper account's fills.
@@ -32,15 +29,18 @@ class RealMarket:
         broker: Broker = import_string("brokers.venues.connect")(real)
         self._broker, self.capabilities = broker, broker.capabilities
         self.session, self.unsupported = broker.session, broker.unsupported
+        giving_way = browsing(_QUEUE)
+        self.canary = giving_way(broker.canary)
+        self.quotes = giving_way(broker.quotes)
+        self.last_trades = giving_way(broker.last_trades)
+        self.daily_bars = giving_way(broker.daily_bars)
+        self.candles = giving_way(broker.candles)
+        self.company_dates = giving_way(broker.company_dates)
 
     def instrument(self, symbol: str) -> Instrument | None:
         with browsing(_QUEUE):
             listed = self._broker.instrument(symbol)
         return listed and self._with_fees(listed)
-
-    def canary(self) -> Instrument | None:
-        with browsing(_QUEUE):
-            return self._broker.canary()
 
     def catalogue(self, asset_class: AssetClass) -> list[Instrument] | None:
         with browsing(_QUEUE):
@@ -51,28 +51,6 @@ class RealMarket:
         with browsing(_QUEUE):
             chain = self._broker.option_chain(underlying, first, last)
         return [self._with_fees(option) for option in chain]
-
-    def quotes(self, instruments: Sequence[Instrument]) -> dict[str, Quote]:
-        with browsing(_QUEUE):
-            return self._broker.quotes(instruments)
-
-    def last_trades(self, instruments: Sequence[Instrument]) -> dict[str, LastTrade]:
-        with browsing(_QUEUE):
-            return self._broker.last_trades(instruments)
-
-    def daily_bars(self, instrument: Instrument, since: date) -> list[Bar]:
-        with browsing(_QUEUE):
-            return self._broker.daily_bars(instrument, since)
-
-    def candles(
-        self, instrument: Instrument, timeframe: Timeframe, start: datetime, end: datetime
-    ) -> list[Candle]:
-        with browsing(_QUEUE):
-            return self._broker.candles(instrument, timeframe, start, end)
-
-    def company_dates(self, symbol: str) -> CompanyDates:
-        with browsing(_QUEUE):
-            return self._broker.company_dates(symbol)
 
     def _with_fees(self, listed: Instrument) -> Instrument:
         """Every fee is paid in cash."""
