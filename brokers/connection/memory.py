@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from brokers.models import Account, Remembered
 from guardrails_site import clock
@@ -29,6 +29,13 @@ class Memory:
         with locked("memory"):
             Remembered.objects.filter(until__lte=now).delete()
             Remembered(key=self._key(key), value=text, until=now + lasts).save()
+
+    def mark(self, key: str, lasts: timedelta) -> None:
+        """Keep only that something happened."""
+        self.keep(key, RootModel[int](1), lasts)
+
+    def is_marked(self, key: str) -> bool:
+        return self.recall(key, RootModel[int]) is not None
 
     def forget(self, key: str) -> None:
         with locked("memory"):

@@ -89,10 +89,10 @@ def current_trades(gateway: Gateway) -> list[shapes.Trade]:
 
 def _read_blotter(gateway: Gateway, last: Blotter | None) -> Blotter:
     def read() -> tuple[datetime, list[shapes.Order], bool]:
-        warm = gateway.select_account() and bool(gateway.memory.recall("warm", RootModel[int]))
+        warm = gateway.select_account() and gateway.memory.is_marked("warm")
         read_at, reply = gateway.get_in_turn("/iserver/account/orders", ORDER_LIST)
         rows = reply.parse(shapes.Orders).orders
-        gateway.memory.keep("warm", RootModel[int](1), _WARM_FOR)
+        gateway.memory.mark("warm", _WARM_FOR)
         if len(rows) >= MOST_ORDERS:
             raise BrokerUnavailable(f"IBKR lists only {MOST_ORDERS} orders, and has that many.")
         return read_at, [row for row in rows if row.acct == gateway.account_id], warm

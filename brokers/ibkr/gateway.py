@@ -5,8 +5,6 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from pydantic import RootModel
-
 from brokers.connection import budget
 from brokers.connection.budget import Limit
 from brokers.connection.credentials import Credentials, may_refresh
@@ -97,13 +95,11 @@ class Gateway:
 
     def portfolio(self) -> str:
         """The path of the account's portfolio, which answers only once accounts were listed."""
-
-        def list_accounts() -> RootModel[int]:
-            _, reply = self.get_in_turn("/portfolio/accounts", _PORTFOLIO)
-            return RootModel[int](len(reply.parse(list[object])))
-
         self.session()
-        self.memory.recall_or("portfolio", RootModel[int], _KEEP_ALIVE_EVERY, list_accounts)
+        if not self.memory.is_marked("portfolio"):
+            _, reply = self.get_in_turn("/portfolio/accounts", _PORTFOLIO)
+            reply.parse(list[object])
+            self.memory.mark("portfolio", _KEEP_ALIVE_EVERY)
         return f"/portfolio/{self.account_id}"
 
     def select_account(self) -> bool:

@@ -6,8 +6,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from pydantic import RootModel
-
 from brokers.common.legs import Leg, VenueOrder, as_ours, awaiting_price, cost_of, whole_order_id
 from brokers.common.times import from_milliseconds
 from brokers.connection.replies import readable
@@ -88,7 +86,7 @@ class Reports:
 
     def note_cancel(self, order_id: str) -> None:
         """IBKR took a cancel for it, or said that there was nothing to cancel."""
-        self.gateway.memory.keep(f"cancelled:{order_id}", RootModel[int](1), _SENT_KEPT_FOR)
+        self.gateway.memory.mark(f"cancelled:{order_id}", _SENT_KEPT_FOR)
 
     @readable()
     def last_known(self, order_id: str) -> BrokerOrder | None:
@@ -136,7 +134,7 @@ class Reports:
     def _unless_inactive(self, report: BrokerOrder, word: str) -> BrokerOrder:
         if word not in _NOT_AT_THE_EXCHANGE or not report.status.live:
             return report
-        if not self.gateway.memory.recall(f"cancelled:{report.id}", RootModel[int]):
+        if not self.gateway.memory.is_marked(f"cancelled:{report.id}"):
             stuck = clock.now() - report.placed_at >= _SENT_ON_WITHIN
             return report.model_copy(update={"cause": Cause.INACTIVE if stuck else None})
         status = Status.CANCELED if report.filled_size else Status.REJECTED

@@ -5,8 +5,6 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
-from pydantic import RootModel
-
 from brokers.common.bars import midnight
 from brokers.connection.memory import Memory
 from brokers.errors import BadRequest, BrokerError, Throttled
@@ -92,7 +90,7 @@ class Books:
         with suppress(BrokerError):
             quotes = self.market.quotes(legs)
         if request.extended_hours:
-            self.memory.keep(f"after hours:{request.wire_id}", RootModel[int](1), _LONGEST_ORDER)
+            self.memory.mark(f"after hours:{request.wire_id}", _LONGEST_ORDER)
         with self._floor() as floor:
             paper = self._with_quotes(floor, quotes, legs)
             return paper.match(paper.accept(request.terms, request.wire_id))
@@ -114,7 +112,7 @@ class Books:
         self, floor: Floor, quotes: Mapping[str, Quote], new: Sequence[Instrument] = ()
     ) -> PaperFloor:
         def works_after_hours(order: BrokerOrder) -> bool:
-            return bool(self.memory.recall(f"after hours:{order.wire_id}", RootModel[int]))
+            return self.memory.is_marked(f"after hours:{order.wire_id}")
 
         followed = _followed(floor) | {each.symbol: each for each in new}
         return PaperFloor(floor, self.market, followed.values(), quotes, works_after_hours)
