@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from brokers.alpaca import assets, failures, order_lists, shapes
 from brokers.alpaca.history import History
-from brokers.alpaca.market_data import MarketData, from_token
+from brokers.alpaca.market_data import MarketData, from_token, pages
 from brokers.alpaca.orders import OrderReader, new_order, replacement, time_in_force
 from brokers.alpaca.venue import AlpacaSettings
 from brokers.common.adapter import Adapter
@@ -141,13 +141,9 @@ class Alpaca(Adapter, StreamsOrders):
     def option_chain(self, underlying: str, first: date, last: date) -> list[Instrument]:
         query = {"underlying_symbols": underlying, "limit": "10000"}
         query |= {"expiration_date_gte": str(first), "expiration_date_lte": str(last)}
-
-        def read(token: str | None) -> tuple[list[shapes.Contract], str | None]:
-            reply = self._trading().read("/v2/options/contracts", params=query | from_token(token))
-            page = reply.parse(shapes.Contracts)
-            return page.option_contracts, page.next_page_token
-
-        return [assets.from_contract(each) for each in every_page(read) if each.tradable]
+        read = pages(self._trading(), "/v2/options/contracts", query, shapes.Contracts)
+        listed = [each for page in read for each in page.option_contracts]
+        return [assets.from_contract(each) for each in listed if each.tradable]
 
     @readable()
     def quotes(self, instruments: Sequence[Instrument]) -> dict[str, Quote]:

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from brokers.alpaca import shapes
-from brokers.alpaca.market_data import from_token
+from brokers.alpaca.market_data import pages
 from brokers.alpaca.venue import AlpacaSettings
 from brokers.common.bars import between
 from brokers.common.times import utc_stamp
-from brokers.connection.replies import every_page
 from brokers.connection.transport import Transport
 from brokers.market.history import Candle, Timeframe
 from brokers.market.instruments import AssetClass, Instrument
@@ -61,9 +60,6 @@ class History:
         query |= {"start": utc_stamp(start), "end": utc_stamp(end), "limit": "10000"}
         if instrument.asset_class is AssetClass.STOCK:
             query |= {"feed": stock_feed, "adjustment": "split"}
-
-        def read(token: str | None) -> tuple[list[shapes.Bar], str | None]:
-            page = self.host.read(path, params=query | from_token(token)).parse(shapes.Bars)
-            return (page.bars or {}).get(symbol, []), page.next_page_token
-
-        return between((bar.began(bar.at) for bar in every_page(read)), start, end)
+        read = pages(self.host, path, query, shapes.Bars)
+        bars = [bar for page in read for bar in (page.bars or {}).get(symbol, [])]
+        return between((bar.began(bar.at) for bar in bars), start, end)

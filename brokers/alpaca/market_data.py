@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from decimal import Decimal
 from typing import TypeVar
 
 from brokers.alpaca import shapes
@@ -20,6 +19,7 @@ from brokers.market.quotes import Quote
 from guardrails_site import clock
 
 Found = TypeVar("Found")
+Page = TypeVar("Page", bound=shapes.Page)
 Read = Callable[[AssetClass, Sequence[str]], dict[str, Found]]
 
 _MOST_SYMBOLS = 100
@@ -76,33 +76,38 @@ class MarketData:
             return self._option_quotes(query | {"limit": str(_MOST_SYMBOLS)})
         reply = self.host.read(_LATEST[asset_class].format("quotes"), params=query)
         return {
-            symbol: _quote(quote if query.get("feed") == "sip" else _standing(quote))
+            symbol: usable_quote(**dict(quote if query.get("feed") == "sip" else _standing(quote)))
             for symbol, quote in reply.parse(shapes.Quotes).quotes.items()
             if quote
         }
 
     def _option_quotes(self, query: dict[str, str]) -> dict[str, Quote | None]:
-        def read(token: str | None) -> tuple[list[tuple[str, shapes.Snapshot | None]], str | None]:
-            reply = self.host.read("/v1beta1/options/snapshots", params=query | from_token(token))
-            page = reply.parse(shapes.Snapshots)
-            return list(page.snapshots.items()), page.next_page_token
-
+        read = pages(self.host, "/v1beta1/options/snapshots", query, shapes.Snapshots)
         # Altered quotes will do for play money only.
         altered = query["feed"] == "indicative" and not self.paper
         return {
-            symbol: _quote(
-                shot.quote,
+            symbol: usable_quote(
+                **dict(shot.quote),
                 delta=shot.greeks.delta if shot.greeks else None,
                 delayed=altered,
                 may_lack_bid=True,
             )
-            for symbol, shot in every_page(read)
+            for page in read
+            for symbol, shot in page.snapshots.items()
             if shot and shot.quote
         }
 
 
 def from_token(token: str | None) -> dict[str, str]:
     return {"page_token": token} if token else {}
+
+
+def pages(host: Transport, path: str, query: dict[str, str], shape: type[Page]) -> list[Page]:
+    def read(token: str | None) -> tuple[list[Page], str | None]:
+        page = host.read(path, params=query | from_token(token)).parse(shape)
+        return [page], page.next_page_token
+
+    return every_page(read)
 
 
 def _in_batches(instruments: Sequence[Instrument], read: Read[Found]) -> dict[str, Found]:
@@ -140,25 +145,6 @@ def _without_invalid(
 
 def _standing(quote: shapes.Quote) -> shapes.Quote:
     now = clock.now()
-    if now - quote.at > _STANDS_FOR:
+    if now - quote.quoted_at > _STANDS_FOR:
         return quote
-    return quote.model_copy(update={"at": max(quote.at, now - _FEED_LAG)})
-
-
-def _quote(
-    quote: shapes.Quote,
-    *,
-    delta: Decimal | None = None,
-    delayed: bool = False,
-    may_lack_bid: bool = False,
-) -> Quote | None:
-    return usable_quote(
-        quote.bid,
-        quote.ask,
-        quote.at,
-        bid_size=quote.bid_size,
-        ask_size=quote.ask_size,
-        delta=delta,
-        delayed=delayed,
-        may_lack_bid=may_lack_bid,
-    )
+    return quote.model_copy(update={"quoted_at": max(quote.quoted_at, now - _FEED_LAG)})

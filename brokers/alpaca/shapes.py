@@ -49,9 +49,12 @@ class Contract(Wire):
     ppind: bool = False
 
 
-class Contracts(Wire):
-    option_contracts: list[Contract]
+class Page(Wire):
     next_page_token: str | None = None
+
+
+class Contracts(Page):
+    option_contracts: list[Contract]
 
 
 class Order(Wire):
@@ -108,7 +111,9 @@ class Activity(Wire):
 
 
 class Quote(Wire):
-    at: AwareDatetime = Field(alias="t")
+    """By the names that `usable_quote` takes."""
+
+    quoted_at: AwareDatetime = Field(alias="t")
     bid: MaybeNumber = Field(alias="bp")
     ask: MaybeNumber = Field(alias="ap")
     bid_size: MaybeNumber = Field(alias="bs")
@@ -138,15 +143,13 @@ class Snapshot(Wire):
     greeks: Greeks | None = None
 
 
-class Snapshots(Wire):
+class Snapshots(Page):
     snapshots: dict[str, Snapshot | None]
-    next_page_token: str | None = None
 
 
 class Bar(WireBar):
     at: AwareDatetime = Field(alias="t")
 
 
-class Bars(Wire):
+class Bars(Page):
     bars: dict[str, list[Bar]] | None
-    next_page_token: str | None = None
