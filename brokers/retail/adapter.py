@@ -2,18 +2,19 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, datetime, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Protocol
 
 from brokers.common.adapter import Adapter
 from brokers.common.legs import WITH_STOP, whole_order_id
+from brokers.common.times import new_york_today
 from brokers.common.wire import on_the_grid
 from brokers.connection.budget import urgently
 from brokers.connection.replies import batches, readable
 from brokers.errors import BrokerRefused, Cause, before_sending
 from brokers.market import listings
-from brokers.market.calendars import Phase, new_york_day
+from brokers.market.calendars import Phase
 from brokers.market.history import LastTrade
 from brokers.market.instruments import AssetClass, Instrument, asset_class_of
 from brokers.market.quotes import Quote
@@ -198,13 +199,3 @@ def says_close(word: str) -> bool:
 
 def side_of(word: str) -> Side:
     return Side(re.split("[ _]", word.lower())[0])
-
-
-def new_york_today() -> date:
-    return new_york_day(clock.now())
-
-
-def next_of(days: Iterable[date | None]) -> date | None:
-    """Brokers keep showing a date after it has passed."""
-    today = new_york_today()
-    return min((day for day in days if day and day >= today), default=None)

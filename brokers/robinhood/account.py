@@ -40,7 +40,7 @@ def agentic_account(tools: "Tools") -> shapes.Account:
 
 
 def probe_surface(tools: "Tools") -> str:
-    offered, needed = tools.schemas(), [tools.name_of(t) for t in (*STOCK_TOOLS, *OPTION_TOOLS)]
+    offered, needed = tools.offered(), [tools.name_of(t) for t in (*STOCK_TOOLS, *OPTION_TOOLS)]
     if missing := [name for name in needed if name not in offered]:
         raise BrokerRefused(
             f"Robinhood does not offer {printable(', '.join(missing), 300)}. If it has renamed a "

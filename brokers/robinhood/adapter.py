@@ -14,7 +14,6 @@ from brokers.connection.budget import urgently
 from brokers.connection.replies import parse, readable
 from brokers.errors import BrokerError, BrokerRefused, BrokerUnavailable, Cause, before_sending
 from brokers.market import listings
-from brokers.market.calendars import new_york_day
 from brokers.market.history import Candle, LastTrade, Timeframe
 from brokers.market.instruments import AssetClass, Instrument
 from brokers.market.quotes import Quote
@@ -167,7 +166,7 @@ class Robinhood(Adapter):
 
     def company_dates(self, symbol: str) -> CompanyDates:
         with self.tools.together():
-            return self.market.company_dates(symbol, new_york_day(clock.now()))
+            return self.market.company_dates(symbol)
 
     def place(self, request: OrderRequest) -> BrokerOrder:
         kind = "option" if request.terms.instrument.contract else "equity"

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from brokers.common.bars import between, merged, midnight
-from brokers.common.times import utc_stamp
+from brokers.common.times import next_of, utc_stamp
 from brokers.connection.replies import batches
 from brokers.errors import BadRequest
 from brokers.market import listings
@@ -154,21 +154,17 @@ class Market:
             candles = merged((bar.began(bar.begins_at) for bar in bars), timeframe.length)
         return between(candles, start, end)
 
-    def company_dates(self, symbol: str, today: date) -> CompanyDates:
+    def company_dates(self, symbol: str) -> CompanyDates:
         results = self.tools.read_all(
             "get_earnings_results", "results", shapes.Earnings, symbol=symbol
         )
-        reports = [row.report.date for row in results if row.report and row.report.date]
-        earnings = min((day for day in reports if day >= today), default=None)
+        earnings = next_of(row.report.date for row in results if row.report)
         for row in self.tools.read_all(
             "get_equity_fundamentals", "results", shapes.Fundamentals, symbols=[symbol]
         ):
-            if row.ex_dividend_date and row.ex_dividend_date >= today:
-                return CompanyDates(
-                    earnings=earnings,
-                    ex_dividend=row.ex_dividend_date,
-                    dividend=row.dividend_per_share,
-                )
+            if ex_date := next_of([row.ex_dividend_date]):
+                dividend = row.dividend_per_share
+                return CompanyDates(earnings=earnings, ex_dividend=ex_date, dividend=dividend)
         return CompanyDates(earnings=earnings)
 
     def _stock_quotes(self, symbols: Sequence[str]) -> list[shapes.StockQuote]:

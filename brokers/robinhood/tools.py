@@ -62,10 +62,9 @@ class Tools:
                 sessions.keep(self.account.pk, self._session)
                 self._session = None
 
-    def schemas(self) -> dict[str, dict[str, Any]]:
-        """What each tool that Robinhood offers this login takes, by its name there."""
-        listed = self._reading(lambda session: session.tools())
-        return {tool.name: tool.input_schema for tool in listed}
+    def offered(self) -> set[str]:
+        """The tools that Robinhood offers this login, by their names there."""
+        return {tool.name for tool in self._reading(Session.tools)}
 
     def read(self, tool: str, shape: type[Shape], **arguments: Any) -> Shape:
         data = self._reading(lambda session: self._call(session, tool, arguments, changes=False))

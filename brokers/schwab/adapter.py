@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from brokers.common.bars import between, merged, start_of_day
+from brokers.common.times import new_york_today
 from brokers.connection import oauth
 from brokers.connection.budget import Limit
 from brokers.connection.replies import readable
@@ -25,7 +26,7 @@ from brokers.protocol import (
     OrderRequest,
 )
 from brokers.retail import symbols
-from brokers.retail.adapter import STOCKS_AND_OPTIONS, RetailAdapter, new_york_today
+from brokers.retail.adapter import STOCKS_AND_OPTIONS, RetailAdapter
 from brokers.schwab.account import TRANSACTION_TYPES, AccountNumber, AccountReply, Transaction
 from brokers.schwab.market import Chain, History, Listing
 from brokers.schwab.orders import Order, order_body

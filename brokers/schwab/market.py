@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import AliasChoices, AwareDatetime, Field
 
 from brokers.common.bars import WireBar
-from brokers.common.times import from_milliseconds
+from brokers.common.times import from_milliseconds, next_of
 from brokers.connection.replies import Camel, MaybeNumber, Number
 from brokers.market import listings
 from brokers.market.history import LastTrade
@@ -13,7 +13,6 @@ from brokers.market.instruments import Instrument
 from brokers.market.quotes import Quote
 from brokers.protocol import CompanyDates
 from brokers.retail import symbols
-from brokers.retail.adapter import next_of
 
 
 class _Prices(Camel):

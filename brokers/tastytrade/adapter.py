@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
-from brokers.common.times import utc_stamp
+from brokers.common.times import next_of, utc_stamp
 from brokers.connection import oauth
 from brokers.connection.budget import Limit
 from brokers.connection.replies import MaybeNumber, Number, every_page, readable
@@ -28,7 +28,7 @@ from brokers.protocol import (
     TimeInForce,
 )
 from brokers.retail import symbols
-from brokers.retail.adapter import STOCKS_AND_OPTIONS, RetailAdapter, next_of
+from brokers.retail.adapter import STOCKS_AND_OPTIONS, RetailAdapter
 from brokers.retail.refusals import NotFound, cause_of
 from brokers.tastytrade import market
 from brokers.tastytrade.orders import WORKING, Order, Receipt, order_body

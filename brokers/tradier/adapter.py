@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from brokers.common.bars import between, merged
+from brokers.common.times import new_york_today, next_of
 from brokers.connection.budget import Limit
 from brokers.connection.replies import Number, Wire, every_page, parse, readable
 from brokers.connection.transport import Reply, Transport
@@ -25,7 +26,7 @@ from brokers.protocol import (
     TimeInForce,
 )
 from brokers.retail import symbols
-from brokers.retail.adapter import STOCKS_AND_OPTIONS, RetailAdapter, new_york_today, next_of
+from brokers.retail.adapter import STOCKS_AND_OPTIONS, RetailAdapter
 from brokers.tradier.history import Event, activity_in
 from brokers.tradier.market import Day, Fundamentals, Interval, Listing, in_pennies
 from brokers.tradier.orders import Order, Receipt, order_form
