@@ -10,12 +10,14 @@ from brokers.ibkr import shapes
 from brokers.ibkr.gateway import Gateway, NotListed
 from brokers.market import listings
 from brokers.market.instruments import (
+    MONTH_CODES,
     AssetClass,
     Contract,
     Instrument,
     Right,
     asset_class_of,
     contract_of,
+    month_of,
     read_symbol,
 )
 from brokers.market.stand_in import is_stand_in, stand_in
@@ -25,7 +27,6 @@ from guardrails_site.formats.values import Value
 MOST_STRIKES_IN_A_CHAIN = 400
 _KEPT_FOR = timedelta(hours=12)
 _OUTLASTS_TRADES = timedelta(days=9)
-_MONTH_CODES = "FGHJKMNQUVXZ"
 _MONTH_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _US_EXCHANGES = {"NYSE", "NASDAQ", "ISLAND", "ARCA", "AMEX", "BATS", "IEX", "CBOE", "PINK"}
 _CME_EXCHANGES = {"CME", "CBOT", "NYMEX", "COMEX"}
@@ -109,12 +110,12 @@ class Contracts:
 
     def _future_conids(self, symbol: str) -> list[int]:
         name = _FILED_UNDER.get(symbol[:-3], symbol[:-3])
-        month = (2000 + int(symbol[-2:])) * 12 + _MONTH_CODES.index(symbol[-3]) + 1
+        month = month_of(symbol)
         reply = self.gateway.get("/trsrv/futures", symbols=name)
         futures = reply.parse(dict[str, list[shapes.Future]]).get(name, [])
         expiring = {f.conid: divmod(f.expiration_date // 100, 100) for f in futures}
         # Crude oil ends in the month before the one it is named for, and SOFR three months after.
-        gaps = {conid: abs(y * 12 + m - month) for conid, (y, m) in expiring.items()}
+        gaps = {c: abs((y - month.year) * 12 + m - month.month) for c, (y, m) in expiring.items()}
         return sorted((conid for conid in gaps if gaps[conid] <= 3), key=gaps.__getitem__)
 
     def _option_conids(self, contract: Contract) -> list[int]:
@@ -194,7 +195,7 @@ class Contracts:
             )
         return Known(
             conid=conid,
-            instrument=Instrument.model_validate(listed.model_dump() | _ticks(rules)),
+            instrument=_with_ticks(listed, rules),
             types_after_hours=tuple(rules.order_types_outside or ()),
         )
 
@@ -208,7 +209,7 @@ def _our_symbol(details: shapes.Details) -> str | None:
     elif details.instrument_type == "OPT":
         spelling, asset_class = details.local_symbol or "", AssetClass.OPTION
     elif details.instrument_type == "FUT" and exchanges & _CME_EXCHANGES and month and root:
-        spelling = f"{root}{_MONTH_CODES[int(month[4:6]) - 1]}{month[2:4]}"
+        spelling = f"{root}{MONTH_CODES[int(month[4:6]) - 1]}{month[2:4]}"
         asset_class = AssetClass.FUTURE
     else:
         return None
@@ -219,14 +220,11 @@ def _our_symbol(details: shapes.Details) -> str | None:
     return symbol if details.currency == "USD" and asset_class_of(symbol) is asset_class else None
 
 
-def _ticks(rules: shapes.Rules) -> dict[str, Decimal | None]:
+def _with_ticks(listed: Instrument, rules: shapes.Rules) -> Instrument:
     steps = sorted(rules.increment_rules or [], key=lambda step: step.lower_edge)
-    coarse = steps[1] if len(steps) > 1 else None
-    return {
-        "tick": steps[0].increment if steps else rules.increment,
-        "coarse_tick": coarse.increment if coarse else None,
-        "coarse_from": coarse.lower_edge if coarse else None,
-    }
+    if len(steps) > 1:
+        return listed.with_ticks(steps[0].increment, steps[1].increment, steps[1].lower_edge)
+    return listed.with_ticks(steps[0].increment if steps else rules.increment)
 
 
 def _spaced(symbol: str) -> str:

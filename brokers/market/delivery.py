@@ -6,9 +6,8 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 
 from brokers.market.calendars import is_trading_day, new_york_day, next_trading_day
-from brokers.market.instruments import AssetClass, Instrument
+from brokers.market.instruments import AssetClass, Instrument, month_of
 
-_MONTH_CODES = "FGHJKMNQUVXZ"
 _DAY, _WEEK = timedelta(days=1), timedelta(weeks=1)
 # The session that opens at 18:00 in New York belongs to the next day.
 _EVENING = timedelta(hours=6)
@@ -17,7 +16,7 @@ _EVENING = timedelta(hours=6)
 def delivery_day(instrument: Instrument) -> date | None:
     """None for anything but a future."""
     is_future = instrument.asset_class is AssetClass.FUTURE
-    return _delivery_day(instrument.underlying, instrument.symbol[-3:]) if is_future else None
+    return _delivery_day(instrument.underlying, instrument.symbol) if is_future else None
 
 
 def trade_date(now: datetime) -> date:
@@ -25,9 +24,8 @@ def trade_date(now: datetime) -> date:
 
 
 @lru_cache(maxsize=1024)
-def _delivery_day(root: str, month_code: str) -> date:
-    month = date(2000 + int(month_code[1:]), _MONTH_CODES.index(month_code[0]) + 1, 1)
-    return _RULE_OF.get(root, _first_notice)(month)
+def _delivery_day(root: str, symbol: str) -> date:
+    return _RULE_OF.get(root, _first_notice)(month_of(symbol))
 
 
 def _before(day: date, trading_days: int = 1) -> date:

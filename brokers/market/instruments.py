@@ -22,12 +22,14 @@ class AssetClass(StrEnum):
     FUTURE = "future"
 
 
+# A future's letter for each month, from January.
+MONTH_CODES = "FGHJKMNQUVXZ"
 # Tried in order; the first group is the underlying.
 _SHAPES = {
     AssetClass.OPTION: re.compile(r"([A-Z][A-Z0-9.]{0,5})[0-9]{6}[CP][0-9]{8}"),
     AssetClass.PERPETUAL: re.compile(r"([A-Z0-9]{1,20})/[A-Z0-9]{1,10}:[A-Z0-9]{1,10}"),
     AssetClass.CRYPTO: re.compile(r"([A-Z0-9]{1,20})/[A-Z0-9]{1,10}"),
-    AssetClass.FUTURE: re.compile(r"([A-Z0-9]{1,4})[FGHJKMNQUVXZ][0-9]{2}"),
+    AssetClass.FUTURE: re.compile(rf"([A-Z0-9]{{1,4}})[{MONTH_CODES}][0-9]{{2}}"),
     AssetClass.STOCK: re.compile(r"([A-Z0-9][A-Z0-9.-]{0,29})"),
 }
 _OCC_PADDING = re.compile(r" {1,5}(?=[0-9]{6}[CP][0-9]{8}$)")
@@ -132,6 +134,13 @@ class Instrument(Value):
         coarse = self.coarse_tick and self.coarse_from is not None and price >= self.coarse_from
         return self.coarse_tick if coarse and self.coarse_tick else self.tick
 
+    def with_ticks(
+        self, tick: Decimal, coarse_tick: Decimal | None = None, coarse_from: Decimal | None = None
+    ) -> "Instrument":
+        """Validated, since the figures are a venue's."""
+        ticks = {"tick": tick, "coarse_tick": coarse_tick, "coarse_from": coarse_from}
+        return Instrument.model_validate(dict(self) | ticks)
+
     def on_tick(self, price: Decimal, *, up: bool) -> Decimal:
         """Never zero, which venues take for "no price". Only a future's can be below it."""
         tick = self.tick_at(price)
@@ -164,6 +173,11 @@ def asset_class_of(symbol: str) -> AssetClass:
 def underlying_of(symbol: str) -> str:
     """The stock under an option, the coin of a pair or the root of a future."""
     return _parse(symbol)[1]
+
+
+def month_of(future: str) -> date:
+    """The first day of the month that a future's symbol names."""
+    return date(2000 + int(future[-2:]), MONTH_CODES.index(future[-3]) + 1, 1)
 
 
 def _parse(symbol: str) -> tuple[AssetClass, str]:

@@ -5,7 +5,13 @@ from datetime import timedelta
 from decimal import Decimal
 
 from brokers.errors import BrokerRefused, Cause
-from brokers.market.instruments import AssetClass, Instrument, asset_class_of, underlying_of
+from brokers.market.instruments import (
+    MONTH_CODES,
+    AssetClass,
+    Instrument,
+    asset_class_of,
+    underlying_of,
+)
 from brokers.market.stand_in import stand_in
 from brokers.projectx import shapes
 from brokers.projectx.api import Api
@@ -18,7 +24,7 @@ _FEES |= {"CL": Decimal("2.01"), "MCL": Decimal("0.76")}
 _LIST_KEPT_FOR = timedelta(minutes=15)
 # Long enough to close a position in a month that is no longer listed.
 _CONTRACT_KEPT_FOR = timedelta(days=7)
-_MONTH = "[FGHJKMNQUVXZ]"
+_MONTH = f"[{MONTH_CODES}]"
 
 
 def symbol_of(contract: shapes.Contract) -> str | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
-from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from brokers.common.bars import between, merged, midnight
@@ -203,11 +202,6 @@ def _option(row: shapes.Option) -> Instrument:
     right = Right.CALL if row.type == "call" else Right.PUT
     contract = Contract(row.chain_symbol, row.expiration_date, right, row.strike_price)
     option = listings.option(contract.symbol, multiplier=row.trade_value_multiplier)
-    if row.min_ticks is None:
+    if (ticks := row.min_ticks) is None:
         return option
-    ticks: dict[str, Decimal] = {
-        "tick": row.min_ticks.below_tick,
-        "coarse_tick": row.min_ticks.above_tick,
-        "coarse_from": row.min_ticks.cutoff_price,
-    }
-    return Instrument.model_validate(dict(option) | ticks)
+    return option.with_ticks(ticks.below_tick, ticks.above_tick, ticks.cutoff_price)

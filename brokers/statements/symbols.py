@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from dateutil import parser as dates
 
-from brokers.market.instruments import Contract, Right, read_symbol
+from brokers.market.instruments import MONTH_CODES, Contract, Right, read_symbol
 
 _ROOT, _STRIKE = r"(?P<root>[A-Z][A-Z0-9.]{0,5})", r"\$?(?P<strike>\d[\d,]{0,6}(\.\d{1,3})?)"
 _SLASHED = r"(?P<day>\d\d?/\d\d?/\d{2,4})"
@@ -18,7 +18,7 @@ _OPTIONS = [
     re.compile(rf"^{_ROOT} (?P<day>\d\d[A-Z]{{3}}\d\d) {_STRIKE} (?P<right>[CP])$"),
     re.compile(rf"^-?{_ROOT}(?P<day>\d{{6}})(?P<right>[CP])(?P<strike>\d{{1,5}}(\.\d{{1,3}})?)$"),
 ]
-_FUTURE = re.compile(r"/?([A-Z0-9]{1,4}[FGHJKMNQUVXZ])(\d)")
+_FUTURE = re.compile(rf"/?([A-Z0-9]{{1,4}}[{MONTH_CODES}])(\d)")
 _CUSIP = re.compile(r"\d{3}[A-Z0-9]{5}\d")
 
 

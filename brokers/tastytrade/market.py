@@ -24,12 +24,9 @@ def with_ticks(instrument: Instrument, ticks: list[Tick]) -> Instrument:
         return instrument
     thresholds = [tick.threshold for tick in ticks if tick.threshold]
     steps = [tick.value for tick in ticks]
-    grid = {
-        "tick": min(steps),
-        "coarse_tick": max(steps) if thresholds else None,
-        "coarse_from": min(thresholds, default=None),
-    }
-    return Instrument.model_validate(dict(instrument) | grid)
+    if thresholds:
+        return instrument.with_ticks(min(steps), max(steps), min(thresholds))
+    return instrument.with_ticks(min(steps))
 
 
 class Equity(Dashed):
