@@ -48,14 +48,8 @@ def access_token(flow: OAuth, credentials: Credentials) -> str:
             raise LoginExpired("Sign in on the account's connection page.")
         client_id = (old and old.client_id) or None
         grant = {"grant_type": "refresh_token", "refresh_token": refresh}
-        granted = _ask(flow, credentials, client_id, grant)
-        return Token(
-            access=granted.access_token,
-            expires_at=clock.now() + timedelta(seconds=granted.expires_in),
-            refresh=granted.refresh_token or refresh,
-            login_expires_at=old.login_expires_at if old else None,
-            client_id=client_id,
-        )
+        token = _ask(flow, credentials, client_id, grant)
+        return token.model_copy(update={"login_expires_at": old.login_expires_at}) if old else token
 
     return credentials.access_token(renew)
 
@@ -84,14 +78,9 @@ def finish_sign_in(flow: OAuth, credentials: Credentials, sign_in: SignIn, code:
     if flow.pkce:
         grant["code_verifier"] = sign_in.verifier
     client_id = sign_in.client_id if flow.register_url else None
-    granted, now = _ask(flow, credentials, client_id, grant), clock.now()
-    return Token(
-        access=granted.access_token,
-        expires_at=now + timedelta(seconds=granted.expires_in),
-        refresh=granted.refresh_token,
-        login_expires_at=now + flow.login_lasts if flow.login_lasts else None,
-        client_id=client_id,
-    )
+    token = _ask(flow, credentials, client_id, grant)
+    ends = clock.now() + flow.login_lasts if flow.login_lasts else None
+    return token.model_copy(update={"login_expires_at": ends})
 
 
 def _register(flow: OAuth, credentials: Credentials, redirect_uri: str) -> str:
@@ -109,9 +98,9 @@ def _register(flow: OAuth, credentials: Credentials, redirect_uri: str) -> str:
 
 
 def _ask(
-    flow: OAuth, credentials: Credentials, client_id: str | None, grant: dict[str, str]
-) -> _Granted:
-    client_id, client_secret = client_id or credentials.get("client_id"), None
+    flow: OAuth, credentials: Credentials, registered_id: str | None, grant: dict[str, str]
+) -> Token:
+    client_id = registered_id or credentials.get("client_id")
     headers = {}
     if flow.basic_auth:
         pair = f"{client_id}:{credentials['client_secret']}"
@@ -123,7 +112,13 @@ def _ask(
     url = (credentials.account.paper and flow.paper_token_url) or flow.token_url
     transport = Transport(credentials, url, lambda: headers, judge=_judge)
     reply = transport.log_in("", json=grant) if flow.json_body else transport.log_in("", form=grant)
-    return reply.parse(_Granted)
+    granted = reply.parse(_Granted)
+    return Token(
+        access=granted.access_token,
+        expires_at=clock.now() + timedelta(seconds=granted.expires_in),
+        refresh=granted.refresh_token or grant.get("refresh_token"),
+        client_id=registered_id,
+    )
 
 
 def _judge(reply: Reply) -> None:
