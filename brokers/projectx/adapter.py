@@ -103,7 +103,7 @@ class ProjectX(Adapter):
             quotes = last_trades(self.api, [row.contract_id for row in rows])
         return [
             BrokerPosition(
-                instrument=self.contracts.instrument(self.contracts.by_id(row.contract_id)),
+                instrument=self.contracts.by_id(row.contract_id),
                 size=Decimal(row.signed_size),
                 price=quotes[row.contract_id].mid if row.contract_id in quotes else None,
             )
@@ -197,7 +197,7 @@ class ProjectX(Adapter):
         quotes = last_trades(self.api, [row.contract_id for row in positions])
         profit = Decimal(0)
         for row in positions:
-            instrument = self.contracts.instrument(self.contracts.by_id(row.contract_id))
+            instrument = self.contracts.by_id(row.contract_id)
             if row.contract_id not in quotes:
                 raise BrokerUnavailable(f"Equity is unknown: {instrument.symbol} has no price.")
             move = quotes[row.contract_id].mid - row.average_price

@@ -37,7 +37,7 @@ def symbol_of(contract: shapes.Contract) -> str | None:
 class Contracts:
     def __init__(self, api: Api) -> None:
         self.api = api
-        self._by_id: dict[str, shapes.Contract] = {}
+        self._by_id: dict[str, Instrument] = {}
 
     def available(self) -> list[shapes.Contract]:
         return self._listed("/api/Contract/available")
@@ -57,13 +57,13 @@ class Contracts:
             return contract
         raise BrokerRefused(f"ProjectX does not list {instrument.symbol}.", Cause.BAD_ORDER)
 
-    def by_id(self, contract_id: str) -> shapes.Contract:
+    def by_id(self, contract_id: str) -> Instrument:
         if contract_id not in self._by_id:
             contract = self.api.memory.recall(f"contract:{contract_id}", shapes.Contract)
             if contract is None:
                 reply = self.api.read("/api/Contract/searchById", contractId=contract_id)
                 contract = self._keep(reply.parse(shapes.OneContract).contract)
-            self._by_id[contract_id] = contract
+            self._by_id[contract_id] = self.instrument(contract)
         return self._by_id[contract_id]
 
     def instrument(self, contract: shapes.Contract) -> Instrument:

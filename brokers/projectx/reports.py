@@ -130,7 +130,7 @@ class Reports:
         has_stop = row.type in (Kind.STOP, Kind.STOP_LIMIT, Kind.TRAILING_STOP)
         limit, stop = row.limit_price if has_limit else None, row.stop_price if has_stop else None
         return Terms(
-            instrument=self.contracts.instrument(self.contracts.by_id(row.contract_id)),
+            instrument=self.contracts.by_id(row.contract_id),
             side=_SIDES[row.side],
             size=Decimal(row.size),
             # An order of a type that we do not know may fill at any price.
