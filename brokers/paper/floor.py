@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from brokers.market.calendars import Phase, closing_bell
 from brokers.market.instruments import Instrument, Right
-from brokers.market.listings import INDEXES
+from brokers.market.listings import ALL_INDEXES
 from brokers.market.prices import Flaw, flaw_in, sound_price
 from brokers.market.quotes import Quote
 from brokers.paper.market import RealMarket
@@ -73,7 +73,7 @@ class PaperFloor(Floor):
             worth = max(
                 (spot - contract.strike) * (1 if contract.right is Right.CALL else -1), ZERO
             )
-        in_shares = spot is not None and option.underlying not in INDEXES
+        in_shares = spot is not None and option.underlying not in ALL_INDEXES
         if in_shares and spot and not exchange.mid(option.underlying, self.now):
             self._mark(exchange.listed[option.underlying].instrument, spot)
         if in_shares or not worth:

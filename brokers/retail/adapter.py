@@ -29,7 +29,7 @@ from brokers.protocol import (
     TimeInForce,
 )
 from brokers.retail.refusals import NotFound
-from brokers.retail.symbols import INDEXES, is_option
+from brokers.retail.symbols import is_option
 from guardrails_site import clock
 
 STOCKS_AND_OPTIONS = frozenset({AssetClass.STOCK, AssetClass.OPTION})
@@ -78,7 +78,7 @@ class RetailAdapter(Adapter):
         """At least those placed `since`, and the live ones, all placed from `live_since`."""
 
     def unsupported(self, terms: Terms) -> str | None:
-        if is_stand_in(terms.instrument) or terms.instrument.symbol in INDEXES:
+        if is_stand_in(terms.instrument) or terms.instrument.symbol in listings.ALL_INDEXES:
             return f"orders in {terms.instrument.symbol}, which is neither a stock nor an option"
         if len(terms.legs) > 1 and terms.order_type in WITH_STOP:
             return "stop orders on spreads"
@@ -129,7 +129,9 @@ class RetailAdapter(Adapter):
             self.require_supported(request.terms)
             # Spreads on an index keep to its options' own tick.
             traded = request.terms.instrument
-            spread_tick = traded.tick if traded.underlying in INDEXES else listings.PENNY
+            spread_tick = (
+                traded.tick if traded.underlying in listings.ALL_INDEXES else listings.PENNY
+            )
             request = request.with_terms(on_the_grid(request.terms, spread_tick=spread_tick))
         sent_at = clock.now()
         with urgently(request.closes):

@@ -7,10 +7,6 @@ from brokers.market import listings
 from brokers.market.instruments import AssetClass, Instrument, contract_of, underlying_of
 from brokers.market.stand_in import stand_in
 
-# These have a price but no shares, and their options settle in cash.
-INDEXES = frozenset(
-    {"SPX", "XSP", "NDX", "XND", "RUT", "MRUT", "VIX", "DJX", "OEX", "XEO", "NANOS"}
-)
 _STOCK = re.compile(r"[A-Z0-9][A-Z0-9.-]{0,29}")
 
 
@@ -60,7 +56,7 @@ def security(
 
 def delivered_by(ended: Instrument) -> Instrument | None:
     """None for an index, and for an adjusted option, whose deliverable then shows as drift."""
-    unknown = ended.adjusted or ended.underlying in INDEXES
+    unknown = ended.adjusted or ended.underlying in listings.ALL_INDEXES
     return None if unknown else listings.stock(ended.underlying)
 
 

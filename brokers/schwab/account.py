@@ -3,6 +3,7 @@
 from pydantic import AliasChoices, AwareDatetime, Field
 
 from brokers.connection.replies import Camel, MaybeNumber, Number
+from brokers.market.listings import ALL_INDEXES
 from brokers.protocol import Activity, ActivityKind, Balances, BrokerPosition
 from brokers.retail import symbols
 from brokers.retail.activity import commission, ending_in, money, option_ended
@@ -113,6 +114,6 @@ class Transaction(Camel):
         for item in self.transfer_items:
             option = item.instrument.instrument() if item.instrument else None
             if kind and option and symbols.is_option(option):
-                cash = self.net_amount - fees if option.underlying in symbols.INDEXES else ZERO
+                cash = self.net_amount - fees if option.underlying in ALL_INDEXES else ZERO
                 return [option_ended(name, kind, option, item.amount, at, cash=cash), *found]
         return found

@@ -3,6 +3,7 @@
 from brokers.connection.replies import Camel, MaybeNumber
 from brokers.connection.transport import Reply
 from brokers.market.instruments import Instrument
+from brokers.market.listings import ALL_INDEXES
 from brokers.market.stand_in import stand_in
 from brokers.retail import symbols
 from brokers.retail.refusals import judge_failure
@@ -29,7 +30,7 @@ class Security(Camel):
 
 
 def spelled(symbol: str) -> str:
-    return f"${symbol}" if symbol in symbols.INDEXES else symbols.padded_or_slashed(symbol)
+    return f"${symbol}" if symbol in ALL_INDEXES else symbols.padded_or_slashed(symbol)
 
 
 class _Detail(Camel):

@@ -170,7 +170,7 @@ class Tastytrade(RetailAdapter):
     def _prices(self, wanted: Sequence[str]) -> dict[str, market.MarketData]:
         by_type: dict[str, list[str]] = {}
         for symbol in wanted:
-            kind = "index" if symbol in symbols.INDEXES else "equity"
+            kind = "index" if symbol in listings.ALL_INDEXES else "equity"
             kind = "equity-option" if contract_of(symbol) else kind
             by_type.setdefault(kind, []).append(symbols.padded_or_slashed(symbol))
         reply = self._api.read("/market-data/by-type", params=by_type, limits=_QUOTES)

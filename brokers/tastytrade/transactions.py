@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydantic import AwareDatetime
 
 from brokers.connection.replies import MaybeNumber, Number
+from brokers.market.listings import ALL_INDEXES
 from brokers.protocol import Activity, ActivityKind
 from brokers.retail import symbols
 from brokers.retail.activity import commission, ending_in, money, option_ended
@@ -56,7 +57,7 @@ class Transaction(Dashed):
             return []
         option = symbols.option(self.symbol, underlying=self.underlying_symbol)
         # A cash settlement has a second row, which removes the same contracts and can come first.
-        on_an_index = option.underlying in symbols.INDEXES and kind is not ActivityKind.EXPIRY
+        on_an_index = option.underlying in ALL_INDEXES and kind is not ActivityKind.EXPIRY
         in_cash = on_an_index or self.symbol in cash_settled
         if self.reverses_id or (in_cash and _CASH_SETTLED not in self.transaction_sub_type):
             return []

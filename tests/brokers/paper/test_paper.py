@@ -275,3 +275,17 @@ def test_prices_in_another_currency_are_refused(paper):
 
     with pytest.raises(BrokerRefused, match="in EUR, and main is in USD"):
         paper.broker.balances()
+
+
+def test_an_option_on_a_lesser_index_settles_in_cash_too(paper):
+    put = "XND261218P00250000"
+    paper.book.list("XND", "251", "251")
+    paper.book.list(put, "2.10", "2.20", multiplier=100)
+    place(paper, limit(paper, put, "sell"))
+    clock.advance(closing_bell(date(2026, 12, 18)) + timedelta(minutes=1) - clock.now())
+    # The fake's close is its bid plus the day of the month.
+    paper.quote("XND", 240 - 18, 240 - 18)
+
+    assert held(paper) == {}
+    [ended] = paper.broker.activity(EARLIER)
+    assert (ended.amount, ended.delivered) == (-4000, None)
