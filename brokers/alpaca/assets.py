@@ -68,7 +68,6 @@ def from_activity(row: shapes.Activity) -> Activity | None:
         if not (row.symbol and row.qty):
             raise ValueError("The end of an option names no contracts.")
         option = listings.option(row.symbol)
-        delivers = kind is not ActivityKind.EXPIRY and option.underlying not in listings.INDEXES
         return Activity(
             id=row.id,
             kind=kind,
@@ -76,7 +75,7 @@ def from_activity(row: shapes.Activity) -> Activity | None:
             amount=amount,
             option=option,
             contracts=abs(row.qty),
-            delivered=listings.stock(option.underlying) if delivers else None,
+            delivered=None if kind is ActivityKind.EXPIRY else listings.delivered_by(option),
         )
     for kind, prefixes in _CASH_MOVES.items():
         if amount and row.activity_type.startswith(prefixes):

@@ -47,15 +47,20 @@ def option(
     return Instrument(
         symbol=symbol,
         asset_class=AssetClass.OPTION,
-        underlying=underlying or _UNDERLYING_OF_ROOT.get(root) or root.rstrip("0123456789"),
+        underlying=underlying or _UNDERLYING_OF_ROOT.get(root) or root,
         tick=PENNY if penny else NICKEL,
         coarse_tick=None if all_pennies else NICKEL if penny else DIME,
         coarse_from=None if all_pennies else Decimal(3),
         lot=ONE,
         multiplier=multiplier,
-        # A corporate action gives the root a digit.
-        adjusted=adjusted or root[-1].isdigit() or multiplier != STANDARD_CONTRACT,
+        adjusted=adjusted or multiplier != STANDARD_CONTRACT,
     )
+
+
+def delivered_by(ended: Instrument) -> Instrument | None:
+    """None for an index, and for an adjusted option, whose deliverable then shows as drift."""
+    unknown = ended.is_adjusted or ended.underlying in ALL_INDEXES
+    return None if unknown else stock(ended.underlying)
 
 
 def padded(symbol: str) -> str:

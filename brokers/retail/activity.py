@@ -4,8 +4,9 @@ from datetime import datetime
 from decimal import Decimal
 
 from brokers.market.instruments import Instrument
+from brokers.market.listings import delivered_by
 from brokers.protocol import Activity, ActivityKind
-from brokers.retail.symbols import delivered_by, ours
+from brokers.retail.symbols import ours
 from guardrails_site.formats.amounts import ZERO
 
 

@@ -54,11 +54,5 @@ def security(
     return listings.stock(ours(symbol)) if _STOCK.fullmatch(ours(symbol)) else stand_in(symbol)
 
 
-def delivered_by(ended: Instrument) -> Instrument | None:
-    """None for an index, and for an adjusted option, whose deliverable then shows as drift."""
-    unknown = ended.adjusted or ended.underlying in listings.ALL_INDEXES
-    return None if unknown else listings.stock(ended.underlying)
-
-
 def is_option(instrument: Instrument) -> bool:
     return instrument.asset_class is AssetClass.OPTION
