@@ -32,6 +32,7 @@ from orders.events.watch import Found, wait_for
 from orders.ledger import sql
 from orders.ledger.incidents import chain_of
 from orders.models import Duty
+from policies.history.decisions import Requester
 
 
 class KeyAuthentication(BaseAuthentication):
@@ -90,6 +91,14 @@ class AgentView(APIView):
     _spent: Budget | None = None
     _chosen: Account | None = None
 
+    @property
+    def actor(self) -> str:
+        return self.holder.agent.actor
+
+    @property
+    def requester(self) -> Requester:
+        return Requester(self.holder.agent)
+
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         with ExitStack() as self._metering, ExitStack() as self._turn:
             return super().dispatch(request, *args, **kwargs)
@@ -109,7 +118,7 @@ class AgentView(APIView):
     def spend(self, budget: Budget) -> None:
         self._spent = budget
         if wait := seconds_to_wait(self.holder.key_id, budget):
-            tally.count("requests.throttled", self.holder.agent.actor)
+            tally.count("requests.throttled", self.actor)
             message = f"This key has sent too many requests. Wait {wait} s."
             raise ApiError(ErrorCode.THROTTLED, message, {"Retry-After": str(wait)})
         self._take_turn()
@@ -183,8 +192,7 @@ class AgentView(APIView):
     def record_refusal(self, error: ApiError) -> Mapping[str, Any]:
         """Returns anything more that the reply should say."""
         data = {"code": str(error.code), "message": error.message, "request": self.what_was_sent()}
-        actor = self.holder.agent.actor
-        chain.append(chain_of(self.account), "request.refused", actor=actor, data=data)
+        chain.append(chain_of(self.account), "request.refused", actor=self.actor, data=data)
         return {}
 
     def what_was_sent(self) -> dict[str, Any]:
@@ -199,7 +207,7 @@ class AgentView(APIView):
         try:
             self._turn.enter_context(lanes.turn((whose, self._spent, self.request.method)))
         except NoThread:
-            tally.count("requests.throttled", self.holder.agent.actor)
+            tally.count("requests.throttled", self.actor)
             message = (
                 "Too many earlier requests like this one are unanswered, so this one was not "
                 "carried out. The account's broker may be slow. Wait 1 s."

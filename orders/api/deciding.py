@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rest_framework.request import Request
-from rest_framework.response import Response
-
 from orders.api import shapes
 from orders.api.base import AgentView
 from orders.api.body import validate
@@ -13,7 +10,7 @@ from orders.api.errors import ApiError, ErrorCode
 from orders.api.replies import decision_reply
 from orders.api.schema import documented
 from orders.api.throttle import Budget
-from orders.facts.request import Request as Asked
+from orders.facts.request import Request
 from orders.ledger import sql
 from orders.models import Duty
 from orders.protection.close import close_position
@@ -25,7 +22,7 @@ from orders.trading.loans import authorize_loan
 from policies.controls.case import reduces
 from policies.defi import LoanIntent
 from policies.evaluate import refusal
-from policies.history.decisions import Requester, Route, record_decision
+from policies.history.decisions import Route, record_decision
 from policies.vocabulary.intent import Intent
 from policies.vocabulary.reasons import Reason
 from policies.vocabulary.verdict import Denial, Effect
@@ -36,8 +33,8 @@ class DecidingView(AgentView):
     budget: Budget | None = None
     invalid = ErrorCode.INVALID_INTENT
 
-    def decide(self, document: Any) -> Response:
-        return Response(decision_reply(self.answer(document), preview=self.route is Route.PREVIEW))
+    def decide(self, document: Any) -> shapes.Json:
+        return decision_reply(self.answer(document), preview=self.route is Route.PREVIEW)
 
     def answer(self, document: Any) -> Answer:
         intent, preview = validate(Intent, document, self.invalid), self.route is Route.PREVIEW
@@ -49,8 +46,7 @@ class DecidingView(AgentView):
         self.spend(Budget.EXITS if leaves and not preview else Budget.GENERAL)
         if preview or not leaves:
             self.writing.require_room()
-        request = Asked(account, Requester(self.holder.agent), intent, self.route)
-        return place_order(request, hint)
+        return place_order(Request(account, self.requester, intent, self.route), hint)
 
     def record_refusal(self, error: ApiError) -> Mapping[str, Any]:
         """A malformed order is a decision too."""
@@ -59,7 +55,7 @@ class DecidingView(AgentView):
         verdict = refusal(Denial(code=Reason.INVALID_INTENT, message=error.message), Effect.OPEN)
         decision = record_decision(
             account=self.account,
-            by=Requester(self.holder.agent),
+            by=self.requester,
             route=self.route,
             verdict=verdict,
             evidence={"request": self.what_was_sent()},
@@ -71,7 +67,7 @@ class Authorize(DecidingView):
     route = Route.AUTHORIZE
 
     @documented("authorize", body=shapes.AuthorizeRequest, reply=shapes.DecisionReply)
-    def post(self, request: Request) -> Response:
+    def post(self) -> shapes.Json:
         """Decide and reserve. The caller places the order, or acts on the loan."""
         document = self.read_json()
         if not (isinstance(document, dict) and "action" in document):
@@ -79,16 +75,15 @@ class Authorize(DecidingView):
         intent = validate(LoanIntent, document, self.invalid)
         account = self.choose_account(intent.account, Duty.TRADER)
         self.spend(Budget.GENERAL if intent.action.adds_risk else Budget.EXITS)
-        return Response(
-            decision_reply(authorize_loan(account=account, agent=self.holder.agent, intent=intent))
-        )
+        answer = authorize_loan(account=account, agent=self.holder.agent, intent=intent)
+        return decision_reply(answer)
 
 
 class Preview(DecidingView):
     route = Route.PREVIEW
 
     @documented("preview", body=Intent, reply=shapes.DecisionReply)
-    def post(self, request: Request) -> Response:
+    def post(self) -> shapes.Json:
         """Decide and record, reserving nothing. `would_allow` has the answer."""
         return self.decide(self.read_json())
 
@@ -98,15 +93,12 @@ class ClosePosition(DecidingView):
     budget = Budget.EXITS
 
     @documented("close_position", body=shapes.CloseRequest, reply=shapes.DecisionReply)
-    def post(self, request: Request) -> Response:
+    def post(self) -> shapes.Json:
         """Close the agent's own position at the market, first making room among its exits."""
         asked = self.parse(shapes.CloseRequest)
-        account, by = self.choose_account(asked.account, Duty.TRADER), Requester(self.holder.agent)
-        return Response(
-            decision_reply(
-                close_position(account=account, by=by, **asked.model_dump(exclude={"account"}))
-            )
-        )
+        account = self.choose_account(asked.account, Duty.TRADER)
+        terms = asked.model_dump(exclude={"account"})
+        return decision_reply(close_position(account=account, by=self.requester, **terms))
 
 
 class ProtectPosition(DecidingView):
@@ -114,20 +106,20 @@ class ProtectPosition(DecidingView):
     budget = Budget.EXITS
 
     @documented("protect_position", body=shapes.ProtectRequest, reply=shapes.DecisionReply)
-    def post(self, request: Request) -> Response:
+    def post(self) -> shapes.Json:
         """Give a position that the agent holds a stop, a target or both."""
         asked = self.parse(shapes.ProtectRequest)
-        account, by = self.choose_account(asked.account, Duty.TRADER), Requester(self.holder.agent)
+        account = self.choose_account(asked.account, Duty.TRADER)
         terms = asked.model_dump(exclude={"account"})
-        return Response(decision_reply(protect_position(account=account, by=by, **terms)))
+        return decision_reply(protect_position(account=account, by=self.requester, **terms))
 
 
 class CloseAll(AgentView):
     budget = Budget.EXITS
 
     @documented("close_all", body=shapes.AccountQuery, reply=shapes.Decisions)
-    def post(self, request: Request) -> Response:
+    def post(self) -> shapes.Json:
         """Cancel the agent's opens and close all of its positions. Each close has a decision."""
         account = self.choose_account(self.parse(shapes.AccountQuery).account, Duty.TRADER)
         answers = close_all(account=account, agent=self.holder.agent)
-        return Response({"results": [decision_reply(answer) for answer in answers]})
+        return {"results": [decision_reply(answer) for answer in answers]}

@@ -5,8 +5,6 @@ from typing import Literal
 
 from django.db.models import QuerySet
 from pydantic import Field
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from guardrails_site import clock
 from guardrails_site.formats.amounts import Exact
@@ -79,14 +77,14 @@ class BlackoutReply(BlackoutTerms):
 
 class Plans(AgentView):
     @documented("write_plan", body=PlanTerms, reply=PlanReply)
-    def post(self, request: Request) -> Response:
+    def post(self) -> PlanReply:
         """Write down an entry before making it. The order then names it as `plan_id`."""
         terms = self.parse(PlanTerms)
         account = self.choose_account(terms.account, Duty.TRADER)
         return _one_plan(write_plan(account=account, author=self.holder.agent, terms=terms))
 
     @documented("list_plans", query=PlansQuery, reply=PlanPage)
-    def get(self, request: Request) -> Response:
+    def get(self) -> PlanPage:
         """The account's latest plans, newest first."""
         query = self.parse_query(PlansQuery)
         account = self.choose_account(query.account)
@@ -95,8 +93,7 @@ class Plans(AgentView):
             _plan_reply(plan, policy)
             for plan in _plans().filter(account=account).order_by("-pk")[:MOST_LISTED]
         ]
-        page = PlanPage(results=[plan for plan in plans if query.state in (None, plan.state)])
-        return Response(page.model_dump(mode="json"))
+        return PlanPage(results=[plan for plan in plans if query.state in (None, plan.state)])
 
 
 class OnePlanView(AgentView):
@@ -107,7 +104,7 @@ class OnePlanView(AgentView):
         self.choose_account(plan.account.name, *duties)
         return plan
 
-    def answer(self, plan_id: str, *, approve: bool) -> Response:
+    def answer(self, plan_id: str, *, approve: bool) -> PlanReply:
         plan, reason = self.find(plan_id, Duty.RISK), self.parse(PlanAnswer).reason
         return _one_plan(
             answer_plan(plan=plan, by=self.holder.agent, approve=approve, reason=reason)
@@ -116,28 +113,28 @@ class OnePlanView(AgentView):
 
 class PlanDetail(OnePlanView):
     @documented("get_plan", reply=PlanReply)
-    def get(self, request: Request, id: str) -> Response:
+    def get(self, id: str) -> PlanReply:
         """One plan in its present state."""
         return _one_plan(self.find(id))
 
 
 class ApprovePlan(OnePlanView):
     @documented("approve_plan", body=PlanAnswer, reply=PlanReply)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, id: str) -> PlanReply:
         """For a risk key. The approval covers one order, and expires."""
         return self.answer(id, approve=True)
 
 
 class VetoPlan(OnePlanView):
     @documented("veto_plan", body=PlanAnswer, reply=PlanReply)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, id: str) -> PlanReply:
         """For a risk key. A veto is final."""
         return self.answer(id, approve=False)
 
 
 class Trades(AgentView):
     @documented("list_trades", query=AccountQuery, reply=TradePage)
-    def get(self, request: Request) -> Response:
+    def get(self) -> TradePage:
         """The latest finished trades, newest first: a trader's own, or else the account's."""
         account = self.choose_account(self.parse_query(AccountQuery).account)
         trades = Trade.objects.filter(account=account).order_by("-closed_at", "-pk")
@@ -145,13 +142,12 @@ class Trades(AgentView):
         # Where every trade must be reviewed before the next, anyone's may be in the way.
         if agent and not (policy and policy.discipline.review_before_next):
             trades = trades.filter(agent=agent)
-        listed = [_trade_reply(trade) for trade in trades[:MOST_LISTED]]
-        return Response(TradePage(results=listed).model_dump(mode="json"))
+        return TradePage(results=[_trade_reply(trade) for trade in trades[:MOST_LISTED]])
 
 
 class ReviewTrade(AgentView):
     @documented("review_trade", body=TradeReview, reply=TradeReply)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, id: str) -> TradeReply:
         """Grade a finished trade."""
         trade = Trade.objects.filter(pk=id, account__in=self.holder.accounts).first()
         if trade is None:
@@ -161,33 +157,25 @@ class ReviewTrade(AgentView):
         trade = review_trade(
             trade=trade, by=self.holder.agent, grade=review.grade, notes=review.notes
         )
-        return Response(_trade_reply(trade).model_dump(mode="json"))
+        return _trade_reply(trade)
 
 
 class Blackouts(AgentView):
     @documented("add_blackout", body=BlackoutRequest, reply=BlackoutReply)
-    def post(self, request: Request) -> Response:
+    def post(self) -> BlackoutReply:
         """For a risk or feed key. Only a person can remove one."""
         span = self.parse(BlackoutRequest)
         account = self.choose_account(span.account, Duty.RISK, Duty.FEED)
-        [blackout] = add_blackouts(account=account, spans=[span], actor=self.holder.agent.actor)
-        reply = BlackoutReply(
-            id=blackout.pk,
-            starts_at=blackout.starts_at,
-            ends_at=blackout.ends_at,
-            reason=blackout.reason,
-        )
-        return Response(reply.model_dump(mode="json"))
+        [blackout] = add_blackouts(account=account, spans=[span], actor=self.actor)
+        return BlackoutReply.model_validate(blackout, from_attributes=True)
 
 
 def _plans() -> QuerySet[Plan]:
     return Plan.objects.select_related("account", "author")
 
 
-def _one_plan(plan: Plan) -> Response:
-    return Response(
-        _plan_reply(plan, sql.snapshot(plan.account).policy or FALLBACK).model_dump(mode="json")
-    )
+def _one_plan(plan: Plan) -> PlanReply:
+    return _plan_reply(plan, sql.snapshot(plan.account).policy or FALLBACK)
 
 
 def _plan_reply(plan: Plan, policy: Policy) -> PlanReply:

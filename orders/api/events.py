@@ -4,8 +4,6 @@ from datetime import datetime
 from functools import partial
 
 from pydantic import Field
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from guardrails_site.formats.amounts import Exact
 from guardrails_site.formats.values import Value
@@ -41,7 +39,7 @@ class EventsReply(Value):
 
 class Events(AgentView):
     @documented("get_events", query=EventsQuery, reply=EventsReply)
-    def get(self, request: Request) -> Response:
+    def get(self) -> EventsReply:
         """What has happened since `after`. If nothing has, it waits up to `wait` seconds."""
         query, accounts = self.parse_query(EventsQuery), self.holder.accounts
         try:
@@ -57,12 +55,11 @@ class Events(AgentView):
 
         if query.wait and not _has_news(page):
             self.wait(query.wait, read_on, _has_news)
-        reply = EventsReply(
+        return EventsReply(
             results=[_event_reply(happening) for happening in page.happenings],
             next=feed.cursor_text(page.next, accounts),
             more=page.more,
         )
-        return Response(reply.model_dump(mode="json"))
 
 
 def _has_news(page: feed.Page) -> bool:

@@ -3,8 +3,6 @@
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from brokers.models import Account
 from brokers.protocol import Side
@@ -12,7 +10,7 @@ from guardrails_site.formats.values import Value
 from orders.api import fed_accounts
 from orders.api.base import AgentView
 from orders.api.schema import documented
-from orders.api.shapes import AccountQuery
+from orders.api.shapes import AccountQuery, Json
 from orders.market.company_dates import Dates, store_dates
 from orders.market.signals import post_signal
 from orders.models import DateSource, Duty
@@ -68,14 +66,10 @@ class FeedView(AgentView):
     def fed_account(self, body: AccountQuery) -> Account:
         return self.choose_account(body.account, Duty.FEED)
 
-    @property
-    def actor(self) -> str:
-        return self.holder.agent.actor
-
 
 class CompanyDates(FeedView):
     @documented("post_company_dates", body=DatesRequest, reply=Stored)
-    def post(self, request: Request) -> Response:
+    def post(self) -> Stored:
         """Earnings and ex-dividend dates. They replace the feed's earlier ones for each symbol."""
         body = self.parse(DatesRequest)
         store_dates(
@@ -84,12 +78,12 @@ class CompanyDates(FeedView):
             dates=body.dates,
             actor=self.actor,
         )
-        return Response({"stored": len(body.dates)})
+        return Stored(stored=len(body.dates))
 
 
 class Signals(FeedView):
     @documented("post_signal", body=SignalRequest, reply=Stored)
-    def post(self, request: Request) -> Response:
+    def post(self) -> Stored:
         """A strategy's latest signal. It replaces the one before."""
         body = self.parse(SignalRequest)
         account, strategy = self.fed_account(body), body.strategy or ""
@@ -101,12 +95,12 @@ class Signals(FeedView):
             at=body.at,
             actor=self.actor,
         )
-        return Response({"stored": 1})
+        return Stored(stored=1)
 
 
 class Trends(FeedView):
     @documented("post_trend", body=TrendRequest, reply=TrendReply)
-    def post(self, request: Request) -> Response:
+    def post(self) -> Json:
         """The prevailing trend, or the candles to work it out from."""
         body = self.parse(TrendRequest)
         trend = body.trend or prevailing_trend(
@@ -121,27 +115,22 @@ class Trends(FeedView):
             at=body.at,
             actor=self.actor,
         )
-        return Response({"trend": stored.direction})
+        return {"trend": stored.direction}
 
 
 class ExternalAccount(FeedView):
     @documented("post_external_state", body=StateRequest, reply=Stored)
-    def post(self, request: Request) -> Response:
+    def post(self) -> Stored:
         """An external account's balances, every position, and the fills since the last posting."""
         body = self.parse(StateRequest)
-        return Response(
-            {
-                "stored": fed_accounts.post_state(
-                    account=self.fed_account(body), posted=body, actor=self.actor
-                )
-            }
-        )
+        new = fed_accounts.post_state(account=self.fed_account(body), posted=body, actor=self.actor)
+        return Stored(stored=new)
 
 
 class ExternalMarkets(FeedView):
     @documented("post_external_markets", body=MarketsRequest, reply=Stored)
-    def post(self, request: Request) -> Response:
+    def post(self) -> Stored:
         """Quotes and daily closes for an external account."""
         body = self.parse(MarketsRequest)
         fed_accounts.post_markets(account=self.fed_account(body), posted=body.markets)
-        return Response({"stored": len(body.markets)})
+        return Stored(stored=len(body.markets))

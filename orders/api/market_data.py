@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from rest_framework.request import Request
 from rest_framework.response import Response
 
 from brokers.errors import BadRequest, BrokerError, Throttled
@@ -28,7 +27,7 @@ from orders.api.market_shapes import (
     QuotesReply,
 )
 from orders.api.schema import documented
-from orders.api.shapes import AccountQuery
+from orders.api.shapes import AccountQuery, Json
 from orders.api.throttle import Budget
 from orders.market import browse
 from orders.market.chains import QuotedOption, read_chain
@@ -55,64 +54,62 @@ class MarketDataView(AgentView):
 
 class Quotes(MarketDataView):
     @documented("get_quotes", query=QuotesQuery, reply=QuotesReply)
-    def get(self, request: Request) -> Response:
+    def get(self) -> QuotesReply:
         """The bid, the ask and the last trade of each symbol, in the order asked."""
         query = self.parse_query(QuotesQuery)
         prices = browse.read_prices(self.choose_account(query.account), query.symbols)
         rows = [_quote_reply(price) for price in prices]
         if not any(price.quote or price.trade for price in prices):
             raise browse.NotOffered(_no_quote(", ".join(query.symbols)))
-        return Response(QuotesReply(results=rows).model_dump(mode="json"))
+        return QuotesReply(results=rows)
 
 
 class Bars(MarketDataView):
     @documented("get_bars", query=BarsQuery, reply=BarsReply)
-    def get(self, request: Request) -> Response:
+    def get(self) -> BarsReply:
         """Open, high, low, close and volume."""
         query = self.parse_query(BarsQuery)
         asked = query.model_dump(exclude={"account"})
         bars = browse.read_bars(self.choose_account(query.account), **asked)
         rows = [BarReply(time=c.at, **c.model_dump(exclude={"at"})) for c in bars.candles]
-        reply = BarsReply(
+        return BarsReply(
             symbol=query.symbol, timeframe=query.timeframe, results=rows, next=bars.next
         )
-        return Response(reply.model_dump(mode="json"))
 
 
 class OptionChain(MarketDataView):
     @documented("get_option_chain", query=ChainQuery, reply=ChainReply)
-    def get(self, request: Request) -> Response:
+    def get(self) -> ChainReply:
         """The options on a stock, with their quotes."""
         query = self.parse_query(ChainQuery)
         account = self.choose_account(query.account)
         chain = read_chain(account, query.symbol, query.narrowing, limit=query.limit)
-        reply = ChainReply(
+        return ChainReply(
             symbol=query.symbol,
             price=chain.spot,
             expiries=chain.expiries,
             results=[_option_reply(option) for option in chain.options],
             left_out=chain.left_out,
         )
-        return Response(reply.model_dump(mode="json"))
 
 
 class InstrumentDetail(MarketDataView):
     @documented("get_instrument", query=AccountQuery, reply=InstrumentReply)
-    def get(self, request: Request, symbol: str) -> Response:
+    def get(self, symbol: str) -> Json:
         """A symbol's tick, lot, multiplier and fees."""
-        asked = request.query_params.dict() | {"symbol": symbol}
+        asked = self.request.query_params.dict() | {"symbol": symbol}
         query = validate(InstrumentQuery, asked, self.invalid)
         instrument = browse.read_instrument(self.choose_account(query.account), query.symbol)
-        return Response(instrument.model_dump(mode="json", include={*InstrumentReply.model_fields}))
+        return instrument.model_dump(mode="json", include={*InstrumentReply.model_fields})
 
 
 class Clock(MarketDataView):
     @documented("get_clock", query=ClockQuery, reply=ClockReply)
-    def get(self, request: Request) -> Response:
+    def get(self) -> ClockReply:
         """The time, and when the market opens and closes."""
         query = self.parse_query(ClockQuery)
         market = browse.read_clock(self.choose_account(query.account), query.asset_class)
-        reply = ClockReply(
+        return ClockReply(
             now=market.now,
             asset_class=market.asset_class,
             is_open=market.session.phase is Phase.REGULAR,
@@ -120,7 +117,6 @@ class Clock(MarketDataView):
             next_open=market.session.next_open,
             next_close=market.next_close,
         )
-        return Response(reply.model_dump(mode="json"))
 
 
 def _no_quote(symbols: str) -> str:

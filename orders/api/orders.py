@@ -1,8 +1,6 @@
 """Placing, reading, reporting and cancelling an agent's own orders."""
 
 from django.db.models import QuerySet
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from orders.api import shapes
 from orders.api.base import AgentView
@@ -21,7 +19,7 @@ from orders.protection.placing import cancel_and_keep
 from orders.trading.cancel import StopNeeded
 from orders.trading.cancel_all import cancel_all
 from orders.trading.report import report_order
-from policies.history.decisions import Requester, Route
+from policies.history.decisions import Route
 from policies.vocabulary.intent import Intent
 
 
@@ -34,12 +32,12 @@ class Orders(DecidingView):
     route = Route.ORDERS
 
     @documented("place_order", body=Intent, reply=shapes.DecisionReply)
-    def post(self, request: Request) -> Response:
+    def post(self) -> shapes.Json:
         """Decide, reserve and place."""
         return self.decide(self.read_json())
 
     @documented("list_orders", query=shapes.OrdersQuery, reply=shapes.OrderPage)
-    def get(self, request: Request) -> Response:
+    def get(self) -> shapes.OrderPage:
         """The agent's own orders, newest first."""
         self.invalid = ErrorCode.INVALID_REQUEST
         self.spend(Budget.GENERAL)
@@ -55,11 +53,10 @@ class Orders(DecidingView):
         if query.before:
             orders = orders.filter(pk__lt=query.before)
         found = list(orders[: query.limit + 1])
-        page = shapes.OrderPage(
+        return shapes.OrderPage(
             results=[order_reply(order) for order in lapse_due_orders(found[: query.limit])],
             next=found[query.limit - 1].id if len(found) > query.limit else None,
         )
-        return Response(page.model_dump(mode="json"))
 
 
 class OneOrderView(AgentView):
@@ -70,13 +67,10 @@ class OneOrderView(AgentView):
         self.choose_account(order.account.name, *duties)
         return lapse_due_orders([order])[0]
 
-    def reply(self, order: Order) -> Response:
-        return Response(order_reply(order).model_dump(mode="json"))
-
 
 class OrderDetail(OneOrderView):
     @documented("get_order", query=OrderQuery, reply=shapes.OrderReply)
-    def get(self, request: Request, id: str) -> Response:
+    def get(self, id: str) -> shapes.OrderReply:
         """One order in its present state. With `wait`, once it changes, fills or ends."""
         query, order = self.parse_query(OrderQuery), self.find(id)
         seen = (query.state or order.state, order.filled_size)
@@ -89,7 +83,7 @@ class OrderDetail(OneOrderView):
         if query.wait and not has_news(order):
             read = own_orders(self.holder).filter(pk=id)
             order = self.wait(query.wait, read.get, has_news, order_id=id)
-        return self.reply(order)
+        return order_reply(order)
 
 
 class Report(OneOrderView):
@@ -97,36 +91,32 @@ class Report(OneOrderView):
     budget = Budget.EXITS
 
     @documented("report_order", body=shapes.ReportRequest, reply=shapes.OrderReply)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, id: str) -> shapes.OrderReply:
         """Give the broker's id for an order that the caller placed."""
-        order, broker_id = (
-            self.find(id, Duty.TRADER),
-            self.parse(shapes.ReportRequest).broker_order_id,
-        )
-        actor = self.holder.agent.actor
-        return self.reply(report_order(order=order, broker_order_id=broker_id, actor=actor))
+        order = self.find(id, Duty.TRADER)
+        broker_id = self.parse(shapes.ReportRequest).broker_order_id
+        return order_reply(report_order(order=order, broker_order_id=broker_id, actor=self.actor))
 
 
 class Cancel(OneOrderView):
     budget = Budget.EXITS
 
     @documented("cancel_order", reply=shapes.CancelReply)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, id: str) -> shapes.Json:
         """Cancel. The order's state says whether the cancel has won yet. If the policy needs this
         stop to stay, the reply is a decision instead."""
         try:
-            return self.reply(
-                cancel_and_keep(order=self.find(id, Duty.TRADER), actor=self.holder.agent.actor)
-            )
+            order = cancel_and_keep(order=self.find(id, Duty.TRADER), actor=self.actor)
         except StopNeeded as refused:
-            return Response(decision_reply(refused.answer))
+            return decision_reply(refused.answer)
+        return order_reply(order).model_dump(mode="json")
 
 
 class CancelAll(AgentView):
     budget = Budget.EXITS
 
     @documented("cancel_all", body=shapes.CancelAllRequest, reply=shapes.CancelAllReply)
-    def post(self, request: Request) -> Response:
+    def post(self) -> shapes.CancelAllReply:
         """Cancel the agent's own live orders, but for the stops that the policy requires."""
         asked = self.parse(shapes.CancelAllRequest)
         done = cancel_all(
@@ -141,23 +131,18 @@ class CancelAll(AgentView):
             message += " Check each state: an order may have filled first, or still be live."
         if done.kept:
             message += " The stops that the policy requires stay."
-        reply = shapes.CancelAllReply(
+        return shapes.CancelAllReply(
             message=message,
             results=[order_reply(order) for order in done.orders],
             kept=[order_reply(order) for order in done.kept],
         )
-        return Response(reply.model_dump(mode="json"))
 
 
 class Amend(OneOrderView):
     budget = Budget.EXITS
 
     @documented("amend_order", body=shapes.AmendRequest, reply=shapes.DecisionReply)
-    def post(self, request: Request, id: str) -> Response:
+    def post(self, id: str) -> shapes.Json:
         """Change a resting order's size or prices."""
         order, prices = self.find(id, Duty.TRADER), self.parse(shapes.AmendRequest)
-        return Response(
-            decision_reply(
-                amend_order(order=order, by=Requester(self.holder.agent), **prices.model_dump())
-            )
-        )
+        return decision_reply(amend_order(order=order, by=self.requester, **prices.model_dump()))

@@ -1,8 +1,5 @@
 """The calls of a key that keeps an account's policy in step with a file. None of them signs."""
 
-from rest_framework.request import Request
-from rest_framework.response import Response
-
 from guardrails_site.errors import Refused
 from orders.administration import policy_files
 from orders.api.base import AgentView
@@ -33,29 +30,27 @@ class PolicyView(AgentView):
 
 class Export(PolicyView):
     @documented("export_policy", query=AccountQuery, reply=policy_files.PolicyFile)
-    def get(self, request: Request) -> Response:
+    def get(self) -> policy_files.PolicyFile:
         """The policy as TOML, without any temporary raise."""
         account = self.choose_account(self.parse_query(AccountQuery).account, Duty.POLICY)
-        return Response(policy_files.export_policy(account).model_dump(mode="json"))
+        return policy_files.export_policy(account)
 
 
 class Diff(PolicyView):
     @documented("diff_policy", body=PolicyDiffRequest, reply=policy_files.Comparison)
-    def post(self, request: Request) -> Response:
+    def post(self) -> policy_files.Comparison:
         """What a file would change."""
         asked = self.parse(PolicyDiffRequest)
         account = self.choose_account(asked.account, Duty.POLICY)
-        comparison = policy_files.compare_policy(account, self.read_policy(asked))
-        return Response(comparison.model_dump(mode="json"))
+        return policy_files.compare_policy(account, self.read_policy(asked))
 
 
 class Propose(PolicyView):
     @documented("propose_policy", body=PolicyProposalRequest, reply=policy_files.Proposal)
-    def post(self, request: Request) -> Response:
+    def post(self) -> policy_files.Proposal:
         """Propose a file, in the name of the agent's owner."""
         asked, agent = self.parse(PolicyProposalRequest), self.holder.agent
         account = self.choose_account(asked.account, Duty.POLICY)
-        proposal = policy_files.propose_policy(
+        return policy_files.propose_policy(
             account, self.read_policy(asked), by=agent.owner, reason=asked.reason, via=agent
         )
-        return Response(proposal.model_dump(mode="json"))

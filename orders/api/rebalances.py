@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 from pydantic import Field
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from brokers.protocol import Side
 from guardrails_site.formats.amounts import Exact
@@ -13,7 +11,7 @@ from orders.api.base import AgentView
 from orders.api.errors import ApiError, ErrorCode
 from orders.api.replies import decision_reply
 from orders.api.schema import documented
-from orders.api.shapes import DecisionReply
+from orders.api.shapes import DecisionReply, Json
 from orders.api.waiting import Wait
 from orders.models import Duty
 from orders.models.rebalance import Move, Progress, Rebalance
@@ -47,7 +45,7 @@ class RebalanceQuery(Value):
 
 class Rebalances(AgentView):
     @documented("rebalance", body=Targets, reply=RebalanceDecision)
-    def post(self, request: Request) -> Response:
+    def post(self) -> Json:
         """Decide all its trades as one. If they are allowed, the server carries them out."""
         asked = self.parse(Targets)
         account = self.choose_account(asked.account, Duty.TRADER)
@@ -57,12 +55,12 @@ class Rebalances(AgentView):
             reply["message"] += " Do not send it again; follow it with GET /rebalance/{id}."
         elif started and reply["allowed"]:
             reply["message"] += f" It is {started.state}. {started.note}".rstrip()
-        return Response(reply | {"rebalance": _reply(done.moves, started).model_dump(mode="json")})
+        return reply | {"rebalance": _reply(done.moves, started).model_dump(mode="json")}
 
 
 class RebalanceDetail(AgentView):
     @documented("get_rebalance", query=RebalanceQuery, reply=RebalanceReply)
-    def get(self, request: Request, id: str) -> Response:
+    def get(self, id: str) -> RebalanceReply:
         """How far it has got. With `wait`, once it has ended."""
         query, holder = self.parse_query(RebalanceQuery), self.holder
         own = Rebalance.objects.filter(pk=id, agent=holder.agent, account__in=holder.accounts)
@@ -70,7 +68,7 @@ class RebalanceDetail(AgentView):
             raise ApiError(ErrorCode.NOT_FOUND, "This agent has no rebalance with that id.")
         if query.wait and not found.ended_at:
             found = self.wait(query.wait, own.get, lambda now: now.ended_at)
-        return Response(_reply(found.work.moves, found).model_dump(mode="json"))
+        return _reply(found.work.moves, found)
 
 
 def _reply(moves: Sequence[Move], started: Rebalance | None) -> RebalanceReply:

@@ -2,7 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, RootModel, WithJsonSchema, model_validator
 
@@ -21,6 +21,8 @@ from policies.vocabulary.reasons import Reason
 from policies.vocabulary.regimes import Barred
 from policies.vocabulary.units import Strategy, Switch, Symbol
 from policies.vocabulary.verdict import Denial, Effect, Outcome
+
+Json = dict[str, Any]
 
 
 class AccountQuery(Value):

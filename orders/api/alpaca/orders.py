@@ -39,7 +39,7 @@ from orders.trading.answers import Answer, IdReused
 from orders.trading.cancel import StopNeeded
 from orders.trading.cancel_all import cancel_all
 from policies.controls.case import reduces
-from policies.history.decisions import Requester, Route
+from policies.history.decisions import Route
 from policies.vocabulary.intent import Label
 
 
@@ -140,7 +140,7 @@ class Orders(OrdersView, DecidingView):
             raise ApiError(self.invalid, "side: an oco order must be against the position.")
         return protect_position(
             account=account,
-            by=Requester(self.holder.agent),
+            by=self.requester,
             symbol=ticket.symbol,
             stop_loss=ticket.stop_loss.stop_price,
             take_profit=ticket.take_profit.limit_price,
@@ -192,7 +192,7 @@ class OneOrder(OrdersView):
         whole = line.first.live or not kinds
         order = line.first if whole else self._order_for(line, kinds[0])
         try:
-            cancel_and_keep(order=order, actor=self.holder.agent.actor)
+            cancel_and_keep(order=order, actor=self.actor)
         except StopNeeded as refused:
             require_allowed(refused.answer)
         return Response(status=204)
@@ -206,13 +206,13 @@ class OneOrder(OrdersView):
         name = asked.client_order_id
         if name and name != before["client_order_id"] and self.with_client_id(name):
             raise IdReused
-        by, order = Requester(self.holder.agent), line.latest(kind)
+        order = line.latest(kind)
         if kind is Kind.TARGET and kind in line.wishes and not (order and order.live):
             if name or changes.keys() != {"limit_price"}:
                 raise ApiError(self.invalid, "limit_price: is all that a watched target changes.")
             moved = move_target(
                 account=line.first.account,
-                by=by,
+                by=self.requester,
                 symbol=line.first.symbol,
                 wish=line.wishes[kind],
                 price=changes["limit_price"],
@@ -223,11 +223,11 @@ class OneOrder(OrdersView):
         if kind and "size" in changes:
             # Ours is the size of the one order that serves the exit now.
             changes["size"] -= Decimal(before["filled_qty"]) - order.filled_size * order.live
-        amended = order_from(amend_order(order=order, by=by, **changes))
+        amended = order_from(amend_order(order=order, by=self.requester, **changes))
         if name:
             with open_ledger(order.account) as ledger:
                 amended = ledger.order(amended.pk)
-                ledger.update(amended, alias=name, actor=self.holder.agent.actor)
+                ledger.update(amended, alias=name, actor=self.actor)
         shown = Shown([amended])
         after = shown.named(shown.lines[amended.id], kind)
         return Response(after | {"replaces": None if after["id"] == before["id"] else before["id"]})

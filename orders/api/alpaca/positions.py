@@ -25,7 +25,6 @@ from orders.models import Duty, Entry, EntryKind
 from orders.protection.close import close_position
 from orders.protection.close_all import close_all
 from orders.trading.answers import Answer
-from policies.history.decisions import Requester
 from policies.policy import FALLBACK
 from policies.trading_day import day_start, trading_day
 
@@ -98,7 +97,7 @@ class OnePosition(PositionsView):
             size = self._size(holding, query)
             return close_position(
                 account=account,
-                by=Requester(self.holder.agent),
+                by=self.requester,
                 symbol=holding.instrument.symbol,
                 size=size,
                 client_order_id=client_order_id,
