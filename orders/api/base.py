@@ -25,6 +25,7 @@ from guardrails_site.processes.threads import NoThread
 from orders.api import body
 from orders.api.body import Shape
 from orders.api.errors import ApiError, ErrorCode, as_api_error
+from orders.api.shapes import Json
 from orders.api.throttle import Budget, lanes, seconds_to_wait
 from orders.api.waiting import waiters
 from orders.api.writing import Writing
@@ -82,6 +83,8 @@ class AgentView(APIView):
 
     # None if the view spends it itself, once it knows which.
     budget: Budget | None = Budget.GENERAL
+    # For the methods that spend from another.
+    budget_by_method: Mapping[str, Budget | None] = {}
     invalid = ErrorCode.INVALID_REQUEST
 
     holder: sql.KeyHolder
@@ -112,8 +115,8 @@ class AgentView(APIView):
         self._metering.enter_context(metered(self.writing.meter))
         if len(self.holder.accounts) == 1:
             self.account = self.holder.accounts[0]
-        if self.budget:
-            self.spend(self.budget)
+        if budget := self.budget_by_method.get(request.method or "", self.budget):
+            self.spend(budget)
 
     def spend(self, budget: Budget) -> None:
         self._spent = budget
@@ -133,8 +136,8 @@ class AgentView(APIView):
             self.account = named
         return document
 
-    def parse_query(self, shape: type[Shape]) -> Shape:
-        return body.validate(shape, self.request.query_params.dict(), self.invalid)
+    def parse_query(self, shape: type[Shape], **from_the_path: str) -> Shape:
+        return body.validate(shape, self.request.query_params.dict() | from_the_path, self.invalid)
 
     def own_agent(self, account: Account) -> Agent | None:
         """A trader sees its sub-account. Any other key sees the whole account, which is None."""
@@ -189,13 +192,13 @@ class AgentView(APIView):
         except (ApiError, DatabaseError) as second:
             return as_api_error(second).response()
 
-    def record_refusal(self, error: ApiError) -> Mapping[str, Any]:
+    def record_refusal(self, error: ApiError) -> Json:
         """Returns anything more that the reply should say."""
         data = {"code": str(error.code), "message": error.message, "request": self.what_was_sent()}
         chain.append(chain_of(self.account), "request.refused", actor=self.actor, data=data)
         return {}
 
-    def what_was_sent(self) -> dict[str, Any]:
+    def what_was_sent(self) -> Json:
         call = without_keys(f"{self.request.method} {self.request.path}")
         return {"call": printable(call, most=200), **body.excerpt(self.raw)}
 

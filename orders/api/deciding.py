@@ -1,6 +1,5 @@
 """The calls that answer with a decision."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from orders.api import shapes
@@ -48,7 +47,7 @@ class DecidingView(AgentView):
             self.writing.require_room()
         return place_order(Request(account, self.requester, intent, self.route), hint)
 
-    def record_refusal(self, error: ApiError) -> Mapping[str, Any]:
+    def record_refusal(self, error: ApiError) -> shapes.Json:
         """A malformed order is a decision too."""
         if error.code is not ErrorCode.INVALID_INTENT or self.request.method != "POST":
             return super().record_refusal(error)

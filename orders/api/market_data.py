@@ -1,7 +1,5 @@
 """Prices, bars, chains, instruments and the clock. They have a request budget of their own."""
 
-from typing import Any
-
 from rest_framework.response import Response
 
 from brokers.errors import BadRequest, BrokerError, Throttled
@@ -9,7 +7,6 @@ from brokers.market.calendars import Phase
 from brokers.market.instruments import Right
 from guardrails_site.errors import Refused
 from orders.api.base import AgentView
-from orders.api.body import validate
 from orders.api.errors import ApiError, ErrorCode
 from orders.api.market_shapes import (
     BarReply,
@@ -47,9 +44,9 @@ class MarketDataView(AgentView):
             exc = ApiError(ErrorCode.BROKER_UNAVAILABLE, str(exc))
         return super().handle_exception(exc)
 
-    def record_refusal(self, error: ApiError) -> dict[str, Any]:
+    def record_refusal(self, error: ApiError) -> Json:
         """A loop over a wrong symbol must not queue for the account's log ahead of a close."""
-        return {} if error.status in (400, 404) else dict(super().record_refusal(error))
+        return {} if error.status in (400, 404) else super().record_refusal(error)
 
 
 class Quotes(MarketDataView):
@@ -97,8 +94,7 @@ class InstrumentDetail(MarketDataView):
     @documented("get_instrument", query=AccountQuery, reply=InstrumentReply)
     def get(self, symbol: str) -> Json:
         """A symbol's tick, lot, multiplier and fees."""
-        asked = self.request.query_params.dict() | {"symbol": symbol}
-        query = validate(InstrumentQuery, asked, self.invalid)
+        query = self.parse_query(InstrumentQuery, symbol=symbol)
         instrument = browse.read_instrument(self.choose_account(query.account), query.symbol)
         return instrument.model_dump(mode="json", include={*InstrumentReply.model_fields})
 

@@ -30,6 +30,8 @@ def own_orders(holder: sql.KeyHolder) -> QuerySet[Order]:
 
 class Orders(DecidingView):
     route = Route.ORDERS
+    budget = Budget.GENERAL
+    budget_by_method = {"POST": None}
 
     @documented("place_order", body=Intent, reply=shapes.DecisionReply)
     def post(self) -> shapes.Json:
@@ -40,7 +42,6 @@ class Orders(DecidingView):
     def get(self) -> shapes.OrderPage:
         """The agent's own orders, newest first."""
         self.invalid = ErrorCode.INVALID_REQUEST
-        self.spend(Budget.GENERAL)
         query = self.parse_query(shapes.OrdersQuery)
         wanted = query.model_dump(include={"state", "symbol", "client_order_id"}, exclude_none=True)
         orders = own_orders(self.holder).filter(**wanted).order_by("-pk")

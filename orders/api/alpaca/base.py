@@ -17,7 +17,6 @@ from orders.api.alpaca.names import our_symbol
 from orders.api.base import AgentView, KeyAuthentication
 from orders.api.body import Shape
 from orders.api.errors import ApiError, ErrorCode
-from orders.api.throttle import Budget
 from orders.ledger import sql
 from orders.models import Duty, Order
 from orders.trading.answers import Answer, IdReused
@@ -123,13 +122,6 @@ class AlpacaView(AgentView):
     authentication_classes = [SecretAuthentication]
     # Alpaca publishes the schema.
     schema = None
-
-    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        self.budget = self.budget_for(request.method or "")
-        super().initial(request, *args, **kwargs)
-
-    def budget_for(self, method: str) -> Budget | None:
-        return self.budget
 
     def named_account(self, *duties: Duty) -> Account:
         key_id = self.request.headers.get("APCA-API-KEY-ID", "")

@@ -86,16 +86,13 @@ class OrdersView(AlpacaView):
 
 class Orders(OrdersView, DecidingView):
     route = Route.ORDERS
-
-    def budget_for(self, method: str) -> Budget | None:
-        return {"POST": None, "DELETE": Budget.EXITS}.get(method, Budget.GENERAL)
+    budget = Budget.GENERAL
+    budget_by_method = {"POST": None, "DELETE": Budget.EXITS}
 
     def get(self, request: Request) -> Response:
         self.invalid = ErrorCode.INVALID_REQUEST
-        query, holdings = (
-            self.parse_query(OrdersQuery),
-            sql.snapshot(self.named_account()).book.with_exits(),
-        )
+        query = self.parse_query(OrdersQuery)
+        holdings = sql.snapshot(self.named_account()).book.with_exits()
         wished = {wish.id for held in holdings for wish in held.exits_of(self.holder.agent.pk)}
         return Response(list_orders(self.own(), wished, query))
 
@@ -177,8 +174,8 @@ class OrderByClientId(OrdersView):
 
 
 class OneOrder(OrdersView):
-    def budget_for(self, method: str) -> Budget:
-        return Budget.GENERAL if method == "GET" else Budget.EXITS
+    budget = Budget.EXITS
+    budget_by_method = {"GET": Budget.GENERAL}
 
     def get(self, request: Request, uuid: str) -> Response:
         self.parse_query(NestedQuery)

@@ -45,12 +45,10 @@ class CloseAllQuery(Value):
 
 
 class PositionsView(SubAccountView):
-    def budget_for(self, method: str) -> Budget:
-        return Budget.EXITS if method == "DELETE" else Budget.GENERAL
+    budget_by_method = {"DELETE": Budget.EXITS}
 
     def held(self, account: Account) -> list[Holding]:
-        holdings = self.sub_account(account).holdings
-        return [holdings[symbol] for symbol in sorted(holdings) if holdings[symbol].position]
+        return [each for each in self.sub_account(account).holdings.values() if each.position]
 
     def show(self, account: Account, holdings: list[Holding]) -> list[Json]:
         today: dict[str, list[Entry]] = defaultdict(list)

@@ -51,7 +51,7 @@ class Mcp(AgentView):
 
     def record_refusal(self, error: ApiError) -> Fields:
         """Every host tries a GET, for a stream that this server does not offer."""
-        return {} if error.status == 405 else dict(super().record_refusal(error))
+        return {} if error.status == 405 else super().record_refusal(error)
 
 
 def _greeting(asked: object) -> Fields:
