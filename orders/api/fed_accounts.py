@@ -123,12 +123,7 @@ def post_markets(*, account: Account, posted: Sequence[PostedMarket]) -> None:
     _require_external(account)
     with locked(f"listings:{account.pk}"):
         for item in posted:
-            row = ExternalMarket.objects.filter(account=account, symbol=item.symbol).first()
-            market = (
-                row.market
-                if row
-                else FedMarket(instrument=_new_instrument(item.symbol, item.multiplier))
-            )
+            market = _market(account, item.symbol, item.multiplier)
             if item.multiplier not in (None, market.instrument.multiplier):
                 raise Refused(f"{item.symbol} already has another multiplier.")
             bars = {
@@ -181,8 +176,12 @@ def _store_fill(account: Account, fill: PostedFill) -> bool:
 
 
 def _instrument(account: Account, symbol: str) -> Instrument:
+    return _market(account, symbol, None).instrument
+
+
+def _market(account: Account, symbol: str, multiplier: Decimal | None) -> FedMarket:
     row = ExternalMarket.objects.filter(account=account, symbol=symbol).first()
-    return row.market.instrument if row else _new_instrument(symbol, None)
+    return row.market if row else FedMarket(instrument=_new_instrument(symbol, multiplier))
 
 
 def _new_instrument(symbol: str, multiplier: Decimal | None) -> Instrument:

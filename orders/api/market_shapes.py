@@ -16,7 +16,7 @@ from policies.vocabulary.units import Day, Moment, Symbol
 
 MOST_SYMBOLS = 100
 RightName = Literal["call", "put"]
-_RIGHTS: dict[RightName, Right] = {"call": Right.CALL, "put": Right.PUT}
+RIGHTS: dict[RightName, Right] = {"call": Right.CALL, "put": Right.PUT}
 
 
 def _split(text: str) -> list[str]:
@@ -81,7 +81,7 @@ class ChainQuery(AccountQuery):
         return Narrowing(
             min_expiry=self.expiry or self.min_expiry,
             max_expiry=self.expiry or self.max_expiry,
-            right=_RIGHTS[self.right] if self.right else None,
+            right=RIGHTS[self.right] if self.right else None,
             min_strike=self.strike or self.min_strike,
             max_strike=self.strike or self.max_strike,
             min_delta=least,

@@ -51,9 +51,8 @@ class Happening:
     at: datetime
     # As it stands now, which may be later than this.
     order: Order | None = None
-    # For a fill: the order's totals just after it.
+    # For a fill: the order's total just after it.
     filled_size: Decimal | None = None
-    filled_cost: Decimal | None = None
     note: str = ""
 
 
@@ -134,7 +133,7 @@ def _read(agent: Agent, accounts: Sequence[Account], events: list[Event]) -> lis
 
 def _of_order(event: Event, order: Order) -> Happening | None:
     changes, state = event.data, event.data.get("state")
-    filled, cost = (changes.get(name) for name in ("filled_size", "filled_cost"))
+    filled = changes.get("filled_size")
     if state in (State.AUTHORIZED, State.SUBMITTING):
         kind = Kind.APPROVED
     elif state:
@@ -147,9 +146,7 @@ def _of_order(event: Event, order: Order) -> Happening | None:
         return None
     # A cancel's reason is noted when it is asked for, which is an earlier change.
     note = changes.get("note") or (order.note if state == order.state else "")
-    return Happening(
-        kind, event.at, order, filled and Decimal(filled), cost and Decimal(cost), note
-    )
+    return Happening(kind, event.at, order, filled and Decimal(filled), note)
 
 
 def _of_rebalance(event: Event) -> Happening:

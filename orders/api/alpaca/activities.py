@@ -17,7 +17,8 @@ from orders.api.alpaca.account import SubAccountView
 from orders.api.alpaca.base import Commas, Day, Direction, Moment
 from orders.api.alpaca.fills import Fill, fills_of
 from orders.api.alpaca.names import stable_uuid, timestamp
-from orders.api.alpaca.shown import Json, uuids_of
+from orders.api.alpaca.shown import uuids_of
+from orders.api.shapes import Json
 from orders.models import Entry, EntryKind
 
 _TYPES = {

@@ -9,22 +9,22 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from brokers.market.calendars import new_york_day
-from brokers.market.instruments import AssetClass, Instrument, Right
+from brokers.market.instruments import AssetClass, Instrument
 from brokers.market.listings import INDEXES
 from brokers.models import Account
 from guardrails_site import clock
 from guardrails_site.formats.amounts import Amount, plain
 from guardrails_site.formats.values import Value
 from orders.api.alpaca.base import NoQuery, Symbol, Symbols
-from orders.api.alpaca.market_data import DataQuery, DataView, Json, quote_json
+from orders.api.alpaca.market_data import DataQuery, DataView, quote_json
 from orders.api.alpaca.names import ASSET_CLASSES, asset_id, our_symbol
 from orders.api.errors import ApiError
+from orders.api.market_shapes import RIGHTS, RightName
+from orders.api.shapes import Json
 from orders.ledger import sql
 from orders.market import browse, chains
 from orders.market.catalogue import known_instruments
 from policies.policy import Policy
-
-_RIGHTS = {"call": Right.CALL, "put": Right.PUT}
 
 
 class AssetsQuery(Value):
@@ -33,7 +33,7 @@ class AssetsQuery(Value):
 
 
 class ContractFilters(Value):
-    type: Literal["call", "put"] | None = None
+    type: RightName | None = None
     expiration_date: date | None = None
     expiration_date_gte: date | None = None
     expiration_date_lte: date | None = None
@@ -51,7 +51,7 @@ class ContractFilters(Value):
         wanted = chains.Narrowing(
             min_expiry=first,
             max_expiry=self.expiration_date or self.expiration_date_lte or usual_last,
-            right=_RIGHTS.get(self.type or ""),
+            right=RIGHTS[self.type] if self.type else None,
             min_strike=self.strike_price_gte,
             max_strike=self.strike_price_lte,
         )

@@ -17,12 +17,12 @@ from orders.api.alpaca.names import our_symbol
 from orders.api.base import AgentView, KeyAuthentication
 from orders.api.body import Shape
 from orders.api.errors import ApiError, ErrorCode
+from orders.api.market_shapes import MOST_SYMBOLS
 from orders.ledger import sql
 from orders.models import Duty, Order
 from orders.trading.answers import Answer, IdReused
 from policies.vocabulary.verdict import Outcome
 
-MOST_SYMBOLS = 100
 FIRST_DAY, LAST_DAY = date(1970, 1, 1), date(2039, 12, 31)
 # Bad input, and an order in no state for what was asked, are both 422 at Alpaca.
 _STATUSES = {400: 422, 409: 422}

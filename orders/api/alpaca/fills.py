@@ -32,7 +32,7 @@ def fills_of(orders: Iterable[Order]) -> dict[str, list[Fill]]:
         total = Decimal(entry.identity.split()[1])
         size = total - before.get((order.id, symbol), ZERO)
         before[order.id, symbol] = total
-        if len(order.terms.legs) > 1:
+        if order.is_spread:
             size = abs(entry.size)
         if size > 0:
             price = round(abs(entry.cost) / size, 10)

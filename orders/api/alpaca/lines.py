@@ -36,7 +36,7 @@ class Line:
 
     @property
     def order_class(self) -> str:
-        if len(self.first.terms.legs) > 1:
+        if self.first.is_spread:
             return "mleg"
         if self.first.exit_kind:
             return "oco" if len(self.kinds) > 1 else "simple"

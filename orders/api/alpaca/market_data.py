@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Literal
 
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,9 +19,9 @@ from guardrails_site.formats.values import Value
 from orders.api.alpaca.base import AlpacaView, Symbols
 from orders.api.alpaca.names import timestamp
 from orders.api.market_data import MarketDataView
+from orders.api.shapes import Json
 from orders.market import browse
 
-Json = dict[str, Any]
 _COINS = (AssetClass.CRYPTO, AssetClass.PERPETUAL)
 
 

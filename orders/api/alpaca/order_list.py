@@ -11,7 +11,8 @@ from guardrails_site.formats.values import Value
 from orders.api.alpaca.base import Commas, Direction, Moment, Symbols
 from orders.api.alpaca.lines import lines_of
 from orders.api.alpaca.names import ASSET_CLASSES, read_order_uuid
-from orders.api.alpaca.shown import ENDED, Json, Shown
+from orders.api.alpaca.shown import ENDED, Shown
+from orders.api.shapes import Json
 from orders.book.states import State
 from orders.ledger.ledger import lapse_due_orders
 from orders.models import Order

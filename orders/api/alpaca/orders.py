@@ -22,11 +22,12 @@ from orders.api.alpaca.base import (
 from orders.api.alpaca.lines import Line
 from orders.api.alpaca.names import Part, read_order_uuid
 from orders.api.alpaca.order_list import OrdersQuery, list_orders
-from orders.api.alpaca.shown import ENDED, Json, Shown, uuids_of
+from orders.api.alpaca.shown import ENDED, Shown, uuids_of
 from orders.api.alpaca.tickets import Replacement, Ticket
 from orders.api.deciding import DecidingView
 from orders.api.errors import ApiError, ErrorCode
 from orders.api.orders import own_orders
+from orders.api.shapes import Json
 from orders.api.throttle import Budget
 from orders.book.exits import Kind
 from orders.ledger import sql

@@ -16,8 +16,9 @@ from orders.api.alpaca import retries
 from orders.api.alpaca.account import SubAccountView
 from orders.api.alpaca.base import Absent, Forbidden, NoQuery, order_from
 from orders.api.alpaca.names import ASSET_CLASSES, asset_id, position_symbol
-from orders.api.alpaca.shown import Json, Shown
+from orders.api.alpaca.shown import Shown
 from orders.api.errors import ApiError
+from orders.api.shapes import Json
 from orders.api.throttle import Budget
 from orders.book.holding import Holding
 from orders.ledger import sql

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
 from brokers.market.instruments import Instrument
 from brokers.protocol import OrderType, Side, TimeInForce
@@ -11,12 +10,11 @@ from guardrails_site.formats.amounts import ZERO, plain
 from orders.api.alpaca.fills import fills_of
 from orders.api.alpaca.lines import Line, lines_of
 from orders.api.alpaca.names import ASSET_CLASSES, Part, asset_id, order_uuid, timestamp
+from orders.api.shapes import Json
 from orders.book.exits import Kind
 from orders.book.states import State
 from orders.models import Order
 from orders.trading.notional import notionals_of
-
-Json = dict[str, Any]
 
 ENDED = ("filled", "canceled", "expired", "rejected")
 _ENDED_AT = dict(zip(ENDED, ("filled_at", "canceled_at", "expired_at", "failed_at"), strict=True))
@@ -38,7 +36,7 @@ class Shown:
     ) -> None:
         self.lines = lines_of(orders)
         self._notionals = notionals_of(orders) if notionals is None else notionals
-        spreads = [order for order in orders if len(order.terms.legs) > 1]
+        spreads = [order for order in orders if order.is_spread]
         self._fills = fills_of(spreads) if spreads else {}
 
     def whole(self, line: Line) -> Json:

@@ -9,7 +9,8 @@ from guardrails_site.access.models import Agent
 from guardrails_site.formats.amounts import ZERO, plain
 from orders.api.alpaca.fills import Fill, fills_of
 from orders.api.alpaca.names import stable_uuid, timestamp
-from orders.api.alpaca.shown import ENDED, Json, Shown, fill_fields, times
+from orders.api.alpaca.shown import ENDED, Shown, fill_fields, times
+from orders.api.shapes import Json
 from orders.events import feed
 from orders.events.feed import Happening, Kind
 from orders.ledger import sql

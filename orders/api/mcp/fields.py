@@ -1,5 +1,6 @@
 """The tools' arguments, in as few words as a model needs: it reads them all on every turn."""
 
+from functools import partial
 from typing import Any
 
 from brokers.market.history import Timeframe
@@ -9,24 +10,14 @@ from policies.vocabulary.intent import TRAILING_STOP
 Fields = dict[str, Any]
 
 
-def _field(kind: str | list[str], description: str) -> Fields:
+def _field(kind: str | list[str], description: str = "") -> Fields:
     return {"type": kind, "description": description} if description else {"type": kind}
 
 
-def text(description: str = "") -> Fields:
-    return _field("string", description)
-
-
-def amount(description: str = "") -> Fields:
-    return _field(["number", "string"], description)
-
-
-def whole(description: str = "") -> Fields:
-    return _field("integer", description)
-
-
-def switch(description: str = "") -> Fields:
-    return _field("boolean", description)
+text = partial(_field, "string")
+amount = partial(_field, ["number", "string"])
+whole = partial(_field, "integer")
+switch = partial(_field, "boolean")
 
 
 def choice(*choices: str) -> Fields:
