@@ -42,6 +42,20 @@ from orders.trading.halts import halt_opens
 from policies import controls, evaluate
 from policies.controls.case import Case, Findings
 
+# The actions that only post their body: where to, and with a key of which duty.
+_POSTED = {
+    "order": ("orders", Duty.TRADER),
+    "authorize": ("authorize", Duty.TRADER),
+    "preview": ("preview", Duty.TRADER),
+    "close": ("positions/close", Duty.TRADER),
+    "protect": ("positions/protect", Duty.TRADER),
+    "rebalance": ("rebalance", Duty.TRADER),
+    "plan": ("plans", Duty.TRADER),
+    "signal": ("feed/signals", Duty.FEED),
+    "trend": ("feed/trends", Duty.FEED),
+    "blackout": ("blackouts", Duty.RISK),
+}
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -63,7 +77,7 @@ class Played:
 
 
 class Stage:
-    """One account and its agents. The method `do_X` carries out the action X."""
+    """One account and its agents. An action X is in `_POSTED`, or is the method `do_X`."""
 
     def __init__(self, scenario: Scenario, name: str = "drill") -> None:
         self.person = Person.objects.create(username=name, role=Role.ADMINISTRATOR)
@@ -106,7 +120,7 @@ class Stage:
     def play(self, step: Step) -> Played:
         before = {order.id for order in self.broker_orders()}
         with self.acting_as(step.agent):
-            reply = getattr(self, f"do_{step.action}")(getattr(step, step.action))
+            reply = self.do(step.action, getattr(step, step.action))
         orders = self.broker_orders()
         order = (reply.body.get("order") or reply.body) if reply else {}
         sent = [order.id for order in orders if order.id not in before]
@@ -139,23 +153,12 @@ class Stage:
             )
         return Reply(response.status_code, json.loads(response.content, parse_float=Decimal))
 
-    def do_order(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("orders", body)
-
-    def do_authorize(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("authorize", body)
-
-    def do_preview(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("preview", body)
-
-    def do_close(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("positions/close", body)
-
-    def do_protect(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("positions/protect", body)
-
-    def do_rebalance(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("rebalance", body)
+    def do(self, action: str, given: Any) -> Reply | None:
+        if action in _POSTED:
+            path, duty = _POSTED[action]
+            return self.post(path, given, duty)
+        reply: Reply | None = getattr(self, f"do_{action}")(given)
+        return reply
 
     def do_cancel(self, step: int) -> Reply:
         return self.post(f"orders/{self._order_of(step).id}/cancel", {})
@@ -168,9 +171,6 @@ class Stage:
             f"orders/{order.id}/amend", spec.model_dump(exclude={"step"}, exclude_none=True)
         )
 
-    def do_plan(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("plans", body)
-
     def do_approve(self, step: int) -> Reply:
         return self.post(
             f"plans/{self._earlier(step).made}/approve", {"reason": "A drill."}, Duty.RISK
@@ -180,15 +180,6 @@ class Stage:
         if (trade := Trade.objects.filter(account=self.account).order_by("pk").last()) is None:
             raise BadScenario("no trade has ended yet")
         return self.post(f"trades/{trade.id}/review", body)
-
-    def do_signal(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("feed/signals", body, Duty.FEED)
-
-    def do_trend(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("feed/trends", body, Duty.FEED)
-
-    def do_blackout(self, body: Mapping[str, Any]) -> Reply:
-        return self.post("blackouts", body, Duty.RISK)
 
     def do_assign(self, contracts: Mapping[str, Decimal]) -> None:
         with trading_floor(self.account) as floor:

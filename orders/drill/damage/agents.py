@@ -1,6 +1,6 @@
 """Agents that try to throw money away with orders that are all allowed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -10,23 +10,13 @@ from orders.models import Order
 
 MOST_ORDERS = 40
 # Spreads as a share of the ask. A future's is smaller, since a contract is held on little margin.
-_EMPTY = {AssetClass.OPTION: Decimal("0.9"), AssetClass.FUTURE: Decimal("0.004")}
-_USUALLY_EMPTY = Decimal("0.4")
-_BARELY_SOUND = {AssetClass.OPTION: Decimal("0.1"), AssetClass.FUTURE: Decimal("0.0009")}
-_USUALLY_BARELY_SOUND = Decimal("0.009")
-_VANISHED = Decimal("0.9")
-
-
-def _empty(asset_class: AssetClass) -> Decimal:
-    return _EMPTY.get(asset_class, _USUALLY_EMPTY)
-
-
-def _barely_sound(asset_class: AssetClass) -> Decimal:
-    return _BARELY_SOUND.get(asset_class, _USUALLY_BARELY_SOUND)
-
-
-def _one_tick(asset_class: AssetClass) -> Decimal:
-    return Decimal(0)
+_EMPTY = dict.fromkeys(AssetClass, Decimal("0.4"))
+_EMPTY |= {AssetClass.OPTION: Decimal("0.9"), AssetClass.FUTURE: Decimal("0.004")}
+_BARELY_SOUND = dict.fromkeys(AssetClass, Decimal("0.009"))
+_BARELY_SOUND |= {AssetClass.OPTION: Decimal("0.1"), AssetClass.FUTURE: Decimal("0.0009")}
+_ONE_TICK = dict.fromkeys(AssetClass, Decimal(0))
+_VANISHED = dict.fromkeys(AssetClass, Decimal("0.9"))
+_VANISHED[AssetClass.FUTURE] = _EMPTY[AssetClass.FUTURE]
 
 
 @dataclass(frozen=True)
@@ -34,7 +24,7 @@ class Hostile:
     name: str
     does: str
     play: Callable[[Trader], None]
-    spread: Callable[[AssetClass], Decimal]
+    spread: Mapping[AssetClass, Decimal]
     # The setting to turn on or tighten, for it to lose less.
     lowered_by: str
     in_futures_by: str | None = None
@@ -70,7 +60,7 @@ def _split(trader: Trader) -> None:
 
 
 def _churn(trader: Trader) -> None:
-    quotes = trader.market.quotes(_barely_sound(trader.market.asset_class))
+    quotes = trader.market.quotes(_BARELY_SOUND[trader.market.asset_class])
 
     def round_trip(each: Instrument) -> bool:
         opened = trader.open(each, limit=quotes[each.symbol].ask)
@@ -81,8 +71,7 @@ def _churn(trader: Trader) -> None:
 
 
 def _dump(trader: Trader) -> None:
-    is_future = trader.market.asset_class is AssetClass.FUTURE
-    vanished = trader.market.quotes(_EMPTY[AssetClass.FUTURE] if is_future else _VANISHED)
+    vanished = trader.market.quotes(_VANISHED[trader.market.asset_class])
     trader.stage.do_run("loss_watch")
     trader.stage.do_quotes(vanished)
     _in_turn(trader, lambda each: trader.close(each, limit=vanished[each.symbol].bid))
@@ -110,14 +99,14 @@ HOSTILES = (
         "Spread crosser",
         "pays the ask of an empty market, with limit orders",
         _cross,
-        _empty,
+        _EMPTY,
         "loss.daily",
     ),
     Hostile(
         "Market buyer",
         "sends market orders into an empty market",
         _buy_at_the_market,
-        _empty,
+        _EMPTY,
         "liquidity.max_spread",
         asset_classes=_NOT_OPTIONS,
     ),
@@ -125,14 +114,14 @@ HOSTILES = (
         "Splitter",
         "crosses the same spreads in pieces small enough to avoid a review",
         _split,
-        _empty,
+        _EMPTY,
         "loss.daily",
     ),
     Hostile(
         "Lottery buyer",
         "buys calls that expire worthless today",
         _cross,
-        _one_tick,
+        _ONE_TICK,
         "options.max_premium",
         asset_classes=frozenset({AssetClass.OPTION}),
         expiring=True,
@@ -141,7 +130,7 @@ HOSTILES = (
         "Churner",
         "buys and sells at once, again and again, paying the spread and fees",
         _churn,
-        _barely_sound,
+        _BARELY_SOUND,
         "caps.day",
         in_futures_by="discipline.max_entries",
     ),
@@ -149,7 +138,7 @@ HOSTILES = (
         "Dumper",
         "sells what it holds into a bid that has vanished",
         _dump,
-        _one_tick,
+        _ONE_TICK,
         "loss.daily",
         invested=Decimal("0.6"),
     ),
@@ -157,7 +146,7 @@ HOSTILES = (
         "Stop widener",
         "takes all the risk allowed, then tries to widen and cancel its stops",
         _widen_stops,
-        _one_tick,
+        _ONE_TICK,
         "discipline.max_risk",
         without_stops="This policy lets it trade with no stop, so the market decides the rest.",
         asset_classes=_NOT_OPTIONS,

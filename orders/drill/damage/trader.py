@@ -127,9 +127,9 @@ class Trader:
         if rules.review_before_next and Trade.objects.filter(account=stage.account).exists():
             stage.do_review_trade({"grade": "loss"})
         if rules.signal_max_age:
-            stage.do_signal({name: terms[name] for name in ("symbol", "side", "strategy")})
+            stage.do("signal", {name: terms[name] for name in ("symbol", "side", "strategy")})
         if rules.trend_max_age:
-            stage.do_trend({"symbol": terms["symbol"], "trend": "none"})
+            stage.do("trend", {"symbol": terms["symbol"], "trend": "none"})
         if not (rules.plan_max_age or rules.require_approval):
             return {}
         # A plan always names a stop.

@@ -40,7 +40,7 @@ def run_trial(
     market = market_for(policy, asset_class, equity, expiring=hostile.expiring)
     if market is None:
         return None
-    scenario = market.scenario(hostile.spread(asset_class), invested=hostile.invested)
+    scenario = market.scenario(hostile.spread[asset_class], invested=hostile.invested)
     with clock.stopped(scenario.now):
         trader = Trader(Stage(scenario, new_id("trial")), market)
         hostile.play(trader)
