@@ -17,6 +17,7 @@ from guardrails_site.formats.amounts import plain
 from orders.drill.expectations import misses
 from orders.drill.scenario import BadScenario, load_scenario
 from orders.drill.stage import Played, Stage
+from orders.drill.whatif.database import claim_empty_database
 
 logger = logging.getLogger(__name__)
 
@@ -73,11 +74,7 @@ def run_scenario(path: Path) -> Result:
 
 
 def prepare_throwaway_database() -> None:
-    """The command line gives `drill` a temporary one."""
-    if connection.vendor != "sqlite" or connection.introspection.table_names():
-        raise Refused("A drill runs only in an empty database. Start it from the command line.")
-    with connection.cursor() as cursor:
-        cursor.execute("PRAGMA synchronous=OFF")
+    claim_empty_database("A drill")
     call_command("migrate", verbosity=0)
 
 

@@ -13,7 +13,7 @@ from guardrails_site.storage.locks import locked
 from orders.book.book import Book
 from orders.book.owner import Owner
 from orders.drill.whatif.judged import judged_codes, not_judged
-from orders.drill.whatif.steps import Leg, Step, steps_of
+from orders.drill.whatif.steps import Leg, Step, closed_by, steps_of
 from orders.drill.whatif.trial import Trial
 from orders.models.whatif import Findings, PlayedOrder, Point, Profit, Question
 from policies.trading_day import trading_day
@@ -94,7 +94,6 @@ class _Run:
         self.trial.catch_up()
         if self.trial.flatten_if_due():
             self.notes["Times that the server closed everything at a loss limit"] += 1
-            self.trial.catch_up()
 
     def _as_it_was(self, step: Step, leg: Leg) -> None:
         book, size = self.actual, leg.size - leg.older
@@ -148,9 +147,7 @@ class _Run:
         )
 
     def _closable(self, leg: Leg) -> Decimal:
-        held = self.trial.held(leg.instrument)
-        size = min(abs(leg.closing), abs(held)) if held * leg.size < 0 else ZERO
-        return size.copy_sign(leg.size)
+        return closed_by(leg.closing, self.trial.held(leg.instrument)).copy_sign(leg.size)
 
     def _split(self, leg: Leg) -> None:
         held = self.trial.book.position(leg.instrument.symbol)

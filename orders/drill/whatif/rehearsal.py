@@ -198,7 +198,7 @@ def _close(replay: Replay, step: AskedClose, was_held: Decimal) -> Finding:
     held = holding.part(owner.agent) - was_held if holding else ZERO
     if not (holding and floor_to(abs(held), holding.instrument.lot) and held * holding.size > 0):
         return _finding(step.verdict)
-    replay.trial.post(Leg(holding.instrument, -held, holding.mark or ZERO, ZERO, held), owner=owner)
+    replay.trial.post(Leg(holding.instrument, -held, holding.mark or ZERO), owner=owner)
     return Finding(outcome=Outcome.ALLOWED)
 
 
@@ -208,8 +208,8 @@ def _order(replay: Replay, number: int, step: AskedOrder) -> Finding:
     trial.catch_up()
     if number in baseline.flattened:
         trial.book.flattens = []
-    elif trial.flatten_if_due():
-        trial.catch_up()
+    else:
+        trial.flatten_if_due()
     here = replay.facts(step, intent)
     facts = shifted(step.facts, as_it_was=baseline.facts[number], with_policy=here)
 

@@ -14,7 +14,7 @@ from guardrails_site.formats.amounts import ONE, ZERO, floor_to, share_of
 from orders.book.owner import Owner
 from orders.book.states import State
 from orders.drill.whatif.past import AskedOrder, Changed, Moved, Past, PastStep
-from orders.drill.whatif.steps import Leg
+from orders.drill.whatif.steps import Leg, closed_by
 from orders.drill.whatif.trial import Trial
 from orders.facts.prices import Prices
 from orders.facts.request import Request
@@ -84,7 +84,7 @@ class Replay:
             symbol = held.instrument.symbol
             price = first[symbol][1] if symbol in first else held.cost / held.size
             self.trial.mark(held.instrument, price)
-            leg = Leg(held.instrument, held.size, price, ZERO, ZERO)
+            leg = Leg(held.instrument, held.size, price)
             self.trial.post(leg, EntryKind.OPENING, self.owner(held.agent, held.strategy))
 
     def _mark_first_prices(self, steps: list[PastStep]) -> None:
@@ -204,7 +204,7 @@ class Replay:
         if step.kind is EntryKind.SPLIT:
             self.trial.split(instrument, share_of(size, held, was_held) if was_held else ZERO)
             return
-        closing = min(abs(size), abs(was_held)) if size * was_held < 0 else ZERO
+        closing = closed_by(size, was_held)
         share = self.shares.get(step.order, ONE)
         closed = min(closing * share, abs(held)) if size * held < 0 else ZERO
         if step.kind in _IN_PAIRS:
@@ -239,9 +239,7 @@ class Replay:
             price = _touch(quotes[instrument.symbol], leg.side)
             fees = instrument.value_of(units, price) * instrument.fee_rate
             fees += units * instrument.fee_per_unit
-            self.trial.post(
-                Leg(instrument, units * leg.side.sign, price, fees, ZERO), owner=order.owner
-            )
+            self.trial.post(Leg(instrument, units * leg.side.sign, price, fees), owner=order.owner)
             cost += units * price * leg.side.sign * terms.side.sign
         self.trial.ledger.update(order, filled_size=size, filled_cost=cost, filled_at=clock.now())
         self._end(order, State.FILLED)

@@ -28,9 +28,9 @@ class Leg:
     # Negative for a sale.
     size: Decimal
     price: Decimal
-    fees: Decimal
+    fees: Decimal = ZERO
     # What was held before it, of what the history itself opened.
-    held: Decimal
+    held: Decimal = ZERO
     # The part of `size` that closes something from before the history began.
     older: Decimal = ZERO
 
@@ -40,11 +40,7 @@ class Leg:
 
     @property
     def closing(self) -> Decimal:
-        return (
-            min(abs(self.size), abs(self.held)).copy_sign(self.size)
-            if self.size * self.held < 0
-            else ZERO
-        )
+        return closed_by(self.size, self.held).copy_sign(self.size)
 
     @property
     def opening(self) -> Decimal:
@@ -59,6 +55,11 @@ class Step:
     # Two for a vertical spread, the dearer leg first.
     legs: tuple[Leg, ...]
     order: str = ""
+
+
+def closed_by(size: Decimal, held: Decimal) -> Decimal:
+    """How much of a position a trade of that size closes. Both are signed, and the answer not."""
+    return min(abs(size), abs(held)) if size * held < 0 else ZERO
 
 
 def steps_of(history: History) -> list[Step]:
@@ -133,13 +134,9 @@ def _are_a_spread(one: Step, other: Step) -> bool:
     first, second = a.instrument.contract, b.instrument.contract
     if not (first and second and one.kind is other.kind is Kind.TRADE) or a.size != -b.size:
         return False
-    vertical = first != second and replace(first, strike=second.strike) == second
     lead, wing = sorted((a, b), key=_dearer_first)
-    together = (a.opening, b.opening) == (a.size, b.size) or (a.closing, b.closing) == (
-        a.size,
-        b.size,
-    )
-    return vertical and together and lead.price > wing.price
+    together = (a.size, b.size) in ((a.opening, b.opening), (a.closing, b.closing))
+    return first.makes_vertical_with(second) and together and lead.price > wing.price
 
 
 def _dearer_first(leg: Leg) -> Decimal:

@@ -173,7 +173,7 @@ class Trial:
         holding = self.book.holding(instrument)
         if holding.size and holding.mark:
             holding.mark = holding.mark * holding.size / (holding.size + added or 1)
-            self.post(Leg(instrument, added, ZERO, ZERO, holding.size), EntryKind.SPLIT)
+            self.post(Leg(instrument, added, ZERO), EntryKind.SPLIT)
 
     def post(self, leg: Leg, kind: EntryKind = EntryKind.FILL, owner: Owner | None = None) -> None:
         entry = Entry(
@@ -188,15 +188,15 @@ class Trial:
 
     def flatten_if_due(self) -> bool:
         """As the server would at a floor, but at the last prices seen."""
-        due, self.book.flattens, closed = self.book.flattens, [], False
-        for holding in list(self.book.holdings.values()) if due else ():
-            for sleeve in [
-                s for s in holding.sleeves if s.size and any(f.covers(s.owner.agent) for f in due)
-            ]:
-                price = holding.mark or ZERO
-                self.post(
-                    Leg(holding.instrument, -sleeve.size, price, ZERO, sleeve.size),
-                    owner=sleeve.owner,
-                )
-                closed = True
-        return closed
+        due, self.book.flattens = self.book.flattens, []
+        closes = [
+            (Leg(holding.instrument, -sleeve.size, holding.mark or ZERO), sleeve.owner)
+            for holding in (self.book.holdings.values() if due else ())
+            for sleeve in holding.sleeves
+            if sleeve.size and any(flatten.covers(sleeve.owner.agent) for flatten in due)
+        ]
+        for leg, owner in closes:
+            self.post(leg, owner=owner)
+        if closes:
+            self.catch_up()
+        return bool(closes)
