@@ -53,10 +53,10 @@ def seed_demo(scenario: Scenario | None) -> Logins:
             _add_fund(admin, times)
 
     first, *others = scenario.agents if scenario and scenario.agents else ["trader"]
-    account, trader = _account_with_agent("paper", first, admin, "Yours, to try the API with.")
+    purposes = {first: "Yours, to try the API with.", **dict.fromkeys(others, "")}
+    account, agents = _add("paper", purposes, admin)
     if scenario:
-        more = [_agent(name, account, admin) for name in others]
-        open_scenario(scenario, account, [trader, *more])
+        open_scenario(scenario, account, agents)
     else:
         stocks = preset("stocks")
         both = {"asset_classes": (AssetClass.STOCK, AssetClass.CRYPTO)}
@@ -64,26 +64,25 @@ def seed_demo(scenario: Scenario | None) -> Logins:
             account, stocks.model_copy(update={"mandate": stocks.mandate.model_copy(update=both)})
         )
         for agent, name in SCRIPTED_AGENTS.items():
-            purpose = "A script that sends good and bad orders."
-            _start(_account_with_agent(name, agent, admin, purpose)[0], preset(name))
+            account, _ = _add(name, {agent: "A script that sends good and bad orders."}, admin)
+            _start(account, preset(name))
         _add_options_and_futures(admin)
     keys = {agent.name: issue_key(agent=agent, by=admin) for agent in Agent.objects.order_by("pk")}
     return {"users": passwords, "agents": keys}
 
 
 def _add_fund(admin: Person, times: list[datetime]) -> None:
-    account = _account("fund")
-    agents = {name: _agent(name, account, admin, purpose) for name, purpose in fund.AGENTS.items()}
+    account, agents = _add("fund", fund.AGENTS, admin)
     _start(account, fund.fund_policy())
-    fund.play_the_past(account, agents, times)
+    fund.play_the_past(account, {agent.name: agent for agent in agents}, times)
 
 
 def _add_options_and_futures(admin: Person) -> None:
-    account, agent = _account_with_agent("options", "options-bot", admin, "Sells options.")
+    account, [agent] = _add("options", {"options-bot": "Sells options."}, admin)
     _start(account, preset("options-income"))
     sell_options(account, agent)
 
-    account, agent = _account_with_agent("futures", "futures-bot", admin, "Trades to a plan.")
+    account, [agent] = _add("futures", {"futures-bot": "Trades to a plan."}, admin)
     with trading_floor(account) as floor:
         floor.exchange.cash = Decimal(50_000)
     combine = preset("topstep-50k")
@@ -93,23 +92,15 @@ def _add_options_and_futures(admin: Person) -> None:
     trade_a_plan(account, agent)
 
 
-def _account_with_agent(
-    name: str, agent: str, owner: Person, purpose: str
-) -> tuple[Account, Agent]:
-    account = _account(name)
-    return account, _agent(agent, account, owner, purpose)
-
-
-def _account(name: str) -> Account:
-    return add_account(
+def _add(name: str, purposes: dict[str, str], owner: Person) -> tuple[Account, list[Agent]]:
+    """An account, and an agent on it for each name in `purposes`."""
+    account = add_account(
         name=name, venue="simulator", paper=True, settings={"always_open": True}, actor=chain.SERVER
     )
-
-
-def _agent(name: str, account: Account, owner: Person, purpose: str = "") -> Agent:
-    return add_agent(
-        name=name, owner=owner, accounts=[account], purpose=purpose, actor=chain.SERVER
-    )
+    return account, [
+        add_agent(name=agent, owner=owner, accounts=[account], purpose=purpose, actor=chain.SERVER)
+        for agent, purpose in purposes.items()
+    ]
 
 
 def _start(account: Account, policy: Policy) -> None:
