@@ -66,7 +66,7 @@ class Updates:
         elif what.kind is Kind.AMENDED and order.cleared:
             yield update("replaced", "partially_filled" if order.filled_size else "new")
         elif what.kind in _FILLS and what.filled_size:
-            filled = update(_FILLS[what.kind], what.kind, **self._fill(what, order, fills))
+            filled = update(_FILLS[what.kind], what.kind, **self._fill(what, fills))
             if len(order.terms.legs) == len(served) == 1:
                 so_far = (f.size * f.price for f in fills if f.filled <= what.filled_size)
                 filled["order"] |= fill_fields(what.filled_size, sum(so_far, ZERO))
@@ -76,7 +76,7 @@ class Updates:
         if what.kind in _ENDS and now["status"] in ENDED:
             self._announced.discard(now["id"])
 
-    def _fill(self, what: Happening, order: Order, fills: list[Fill]) -> Json:
+    def _fill(self, what: Happening, fills: list[Fill]) -> Json:
         own = [fill for fill in fills if fill.filled == what.filled_size]
         if not own or what.filled_size is None:
             return {}
