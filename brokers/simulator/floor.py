@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from decimal import Decimal
 
 from brokers.market.calendars import Phase, new_york_day, session_at
+from brokers.market.delivery import trade_date
+from brokers.market.instruments import AssetClass
 from brokers.models import Account
 from brokers.protocol import (
     Activity,
@@ -169,7 +171,8 @@ class Floor:
         session = session_at(asset_class, order.placed_at)
         # One placed while the market is shut belongs to the next session.
         began = session.next_open if session.phase is Phase.CLOSED else None
-        return new_york_day(self.now) > new_york_day(began or order.placed_at)
+        day_of = trade_date if asset_class is AssetClass.FUTURE else new_york_day
+        return day_of(self.now) > day_of(began or order.placed_at)
 
     def _touch(self, terms: Terms) -> Decimal | None:
         paid = ZERO

@@ -1,5 +1,7 @@
 """The simulator when it fills orders by itself, as it does in the demo."""
 
+from datetime import datetime
+
 import pytest
 
 from brokers.venues import connect
@@ -23,6 +25,21 @@ def test_a_marketable_order_fills_and_another_rests_until_its_day_ends(lively):
     lively.run("sync_orders")
 
     assert lively.state(resting) == "expired"
+
+
+@pytest.mark.parametrize(("placed", "state"), [("11:00", "expired"), ("19:00", "working")])
+def test_a_future_s_day_ends_with_its_session_and_not_at_midnight(open_gate, placed, state):
+    policy = {"mandate": {"asset_classes": ["future"]}, "futures": {"max_contracts": 1}}
+    now = datetime.fromisoformat(f"2026-11-10T{placed}-05:00")
+    gate = open_gate(policy=policy, quotes={"ESZ26": 6000}, now=now)
+    with gate.floor() as floor:
+        floor.exchange.lively = True
+    resting = gate.place(buy(1, "ESZ26", 5000))
+
+    gate.advance("8h")
+    gate.run("sync_orders")
+
+    assert gate.state(resting) == state
 
 
 def test_a_stop_fills_once_the_market_reaches_it(lively):
