@@ -10,10 +10,10 @@ from guardrails_site.formats.amounts import ONE, ZERO
 
 PENNY, NICKEL, DIME = Decimal("0.01"), Decimal("0.05"), Decimal("0.10")
 STANDARD_CONTRACT = Decimal(100)
-# Their options settle in cash, and only at expiry.
-INDEXES = {"SPX", "XSP", "NDX", "RUT", "VIX", "DJX"}
+# Their options can be exercised only at expiry.
+EUROPEAN_INDEXES = {"SPX", "XSP", "NDX", "RUT", "VIX", "DJX", "XND", "MRUT", "XEO", "NANOS"}
 # Any index has a price but no shares, and its options settle in cash.
-ALL_INDEXES = INDEXES | {"XND", "MRUT", "OEX", "XEO", "NANOS"}
+ALL_INDEXES = EUROPEAN_INDEXES | {"OEX"}
 _QUOTED_IN_PENNIES_AT_ANY_PRICE = {"SPY", "QQQ", "IWM"}
 _UNDERLYING_OF_ROOT = {"BRKB": "BRK.B", "BFB": "BF.B", "SPXW": "SPX", "NDXP": "NDX"}
 _UNDERLYING_OF_ROOT |= {"RUTW": "RUT", "VIXW": "VIX"}

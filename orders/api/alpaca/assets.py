@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from brokers.market.calendars import new_york_day
 from brokers.market.instruments import AssetClass, Instrument
-from brokers.market.listings import INDEXES
+from brokers.market.listings import EUROPEAN_INDEXES
 from brokers.models import Account
 from guardrails_site import clock
 from guardrails_site.formats.amounts import Amount, plain
@@ -179,7 +179,7 @@ def _contract_json(option: Instrument) -> Json:
         "underlying_symbol": option.underlying,
         "underlying_asset_id": asset_id(option.underlying),
         "type": right.lower(),
-        "style": "european" if option.underlying in INDEXES else "american",
+        "style": "european" if option.underlying in EUROPEAN_INDEXES else "american",
         "strike_price": strike,
         "multiplier": plain(option.multiplier),
         "size": plain(option.multiplier),
