@@ -15,6 +15,8 @@ from typing import NoReturn
 import httpx
 from django.conf import settings
 
+from guardrails_site.processes.command import OWN_COMMAND
+
 logger = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
@@ -36,7 +38,7 @@ class Child:
         self.started_at = time.monotonic()
         self.process = subprocess.Popen(
             # -P keeps the working directory's modules from shadowing ours.
-            [sys.executable, "-P", "-m", "guardrails_site", *self.arguments],
+            [*OWN_COMMAND, *self.arguments],
             stdin=subprocess.PIPE,
             start_new_session=True,
             # With a heap for each thread, glibc lets the worker's memory creep up under load.

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -29,6 +28,7 @@ from guardrails_site.access.permissions import Action, require
 from guardrails_site.errors import Refused
 from guardrails_site.formats.amounts import PositiveAmount, money
 from guardrails_site.formats.tables import some_of
+from guardrails_site.processes.command import OWN_COMMAND
 from guardrails_site.storage.locks import locked
 from orders.ledger import sql
 from orders.models import Entry, EntryKind
@@ -37,7 +37,7 @@ from policies.models.drafts import Draft
 from policies.vocabulary.verdict import Outcome
 
 # In a process of its own, since it stops the clock and needs an empty database.
-COMMAND = [sys.executable, "-m", "guardrails_site", "whatif_run"]
+COMMAND = [*OWN_COMMAND, "whatif_run"]
 MOST_OWN_TRADES = 10_000
 MOST_WAITING = 3
 LONGEST_SECONDS = 900

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from datetime import timedelta
@@ -12,14 +11,14 @@ from typing import Any
 
 from guardrails_site import clock
 from guardrails_site.audit import chain
+from guardrails_site.processes.command import OWN_COMMAND
 from guardrails_site.storage.locks import locked
 from orders.ledger.incidents import open_incident, resolve_incident
 from orders.models import IncidentKind, Severity
 from orders.models.drills import Drill
 
 # In a process of its own, since it stops the clock and overwrites its database.
-# -P keeps the working directory's modules from shadowing ours.
-COMMAND = [sys.executable, "-P", "-m", "guardrails_site", "drill", "--json"]
+COMMAND = [*OWN_COMMAND, "drill", "--json"]
 EVERY = timedelta(days=1)
 AGAIN_AFTER_FAILURE = timedelta(hours=1)
 # Start-up is when the jobs that protect positions have most to catch up on.
