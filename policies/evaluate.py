@@ -17,7 +17,7 @@ from policies.own_limits import own_limits
 from policies.policy import FALLBACK, Policy
 from policies.vocabulary.intent import Intent
 from policies.vocabulary.reasons import Reason
-from policies.vocabulary.verdict import Denial, Effect, Outcome, Verdict
+from policies.vocabulary.verdict import Denial, Effect, Outcome, Verdict, outcome_of
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +48,7 @@ class _Tally:
 
     @property
     def outcome(self) -> Outcome:
-        if any(reason.code is not Reason.REVIEW_REQUIRED for reason in self.reasons):
-            return Outcome.BLOCKED
-        return Outcome.REVIEW if self.reasons else Outcome.ALLOWED
+        return outcome_of(self.reasons)
 
     def deny(self, denial: Denial) -> None:
         self.reasons.append(denial)

@@ -13,11 +13,11 @@ from orders.book.book import Book
 from orders.book.holding import Holding
 from orders.book.records import GuardWork
 from orders.book.totals import exposure_by_family, line_of, totals_of
+from orders.ledger.incidents import open_subjects
 from orders.ledger.ledger import Ledger
 from orders.ledger.marks import unpriced
 from orders.market.company_dates import next_reports
 from orders.models import IncidentKind
-from orders.monitoring.outstanding import open_subjects
 from orders.protection.assignment.job import why_not_armed
 from orders.protection.assignment.shorts import option_holdings, pair_shorts
 from policies.facts.collateral import Line, requirement

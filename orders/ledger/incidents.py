@@ -122,6 +122,12 @@ def resolve_incident(
             _save(incident, "incident.resolved", actor)
 
 
+def open_subjects(account: Account | None, kind: IncidentKind) -> set[str]:
+    """What the open incidents of this kind are about."""
+    unresolved = Incident.objects.filter(account=account, kind=kind, resolved_at=None)
+    return set(unresolved.values_list("subject", flat=True))
+
+
 def chain_of(account: Account | None) -> str:
     return account.chain if account else chain.INSTALLATION
 

@@ -5,9 +5,8 @@ from brokers.market.delivery import delivery_day, trade_date
 from brokers.models import Account
 from guardrails_site import clock
 from orders.ledger import sql
-from orders.ledger.incidents import open_incident, resolve_incident
+from orders.ledger.incidents import open_incident, open_subjects, resolve_incident
 from orders.models import IncidentKind, Severity
-from orders.monitoring.outstanding import open_subjects
 
 _TRADING_DAYS_OF_NOTICE = 5
 

@@ -1,10 +1,9 @@
 """A control that nothing feeds blocks everything or protects nothing, so a person is told."""
 
 from brokers.models import Account
-from orders.ledger.incidents import open_incident, resolve_incident
+from orders.ledger.incidents import open_incident, open_subjects, resolve_incident
 from orders.models import IncidentKind
 from orders.monitoring.inputs import inputs_of
-from orders.monitoring.outstanding import open_subjects
 
 
 def report_missing_inputs(account: Account) -> None:

@@ -2,10 +2,9 @@
 
 from django.db.models import QuerySet
 
-from brokers.models import Account
 from guardrails_site import clock
 from orders.book.states import State
-from orders.models import Halt, Incident, IncidentKind, Order
+from orders.models import Halt, Incident, Order
 
 
 def waiting_orders() -> QuerySet[Order]:
@@ -27,9 +26,3 @@ def open_incidents() -> QuerySet[Incident]:
     """Critical before warning, and then the oldest."""
     unresolved = Incident.objects.filter(resolved_at=None).select_related("account", "owner")
     return unresolved.order_by("severity", "opened_at")
-
-
-def open_subjects(account: Account | None, kind: IncidentKind) -> set[str]:
-    """What the open incidents of this kind are about."""
-    unresolved = Incident.objects.filter(account=account, kind=kind, resolved_at=None)
-    return set(unresolved.values_list("subject", flat=True))

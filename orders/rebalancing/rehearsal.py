@@ -19,7 +19,6 @@ from guardrails_site.access.models import Agent
 from guardrails_site.formats.amounts import ZERO, floor_to
 from orders.book.holding import Claim
 from orders.book.owner import Owner
-from orders.facts.gather import gather_facts
 from orders.facts.prices import Prices, with_entry_data
 from orders.facts.request import Request
 from orders.ledger import sql
@@ -30,7 +29,7 @@ from orders.models.ledger import Listed
 from orders.models.rebalance import Move, Work
 from orders.protection.exits.parts import Displaces
 from orders.protection.placing import displaced
-from orders.trading.decide import look_back, setting_aside
+from orders.trading.decide import facts_for, look_back
 from orders.trading.sub_accounts import read_ledger
 from policies.evaluate import evaluate
 from policies.facts import Facts, Recent
@@ -150,16 +149,7 @@ class Rehearsal:
         prices = Prices(listed, quotes=self.quotes)
         if request.intent.side is Side.BUY:
             prices = with_entry_data(self.account, self.broker, prices, self._hint)
-        with setting_aside(ledger, set(request.set_aside)):
-            facts = gather_facts(
-                ledger,
-                broker=self.broker,
-                by=request.by,
-                prices=prices,
-                history=look_back(ledger, request, prices),
-                strategy=request.intent.strategy or "",
-                request=request,
-            )
+        facts = facts_for(ledger, request, self.broker, prices, look_back(ledger, request, prices))
         changes: dict[str, object] = {"recent": self._with_sales(facts.recent)}
         if facts.own and facts.own.recent:
             recent = self._with_sales(facts.own.recent)

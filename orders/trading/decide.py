@@ -1,7 +1,6 @@
 """The one path of every order, whoever sends it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -186,16 +185,7 @@ def judge(
         ledger.book.holding(other)
     mark_positions(ledger, prices.quotes)
     latch_loss_limits(ledger, agents=[request.by.agent.pk] if request.by.agent else [])
-    with setting_aside(ledger, {*request.set_aside, request.held_order_id} - {""}):
-        facts = gather_facts(
-            ledger,
-            broker=broker,
-            by=request.by,
-            prices=prices,
-            history=history,
-            strategy=request.intent.strategy or "",
-            request=request,
-        )
+    facts = facts_for(ledger, request, broker, prices, history)
     verdict = evaluate(request.intent, facts, ledger.signed_policy)
     # A loop that is resized each time repeats the smaller order.
     if verdict.resized_to and (twin := look_back(ledger, request, prices, verdict.resized_to).twin):
@@ -209,14 +199,24 @@ def judge(
     return Judgement(facts, verdict)
 
 
-@contextmanager
-def setting_aside(ledger: Ledger, order_ids: set[str]) -> Iterator[None]:
-    """The book without what those orders reserve. What they have already spent stays spent."""
-    orders = ledger.live_orders(pk__in=order_ids) if order_ids else []
+def facts_for(
+    ledger: Ledger, request: Request, broker: Broker, prices: Prices, history: sql.History
+) -> Facts:
+    """Without what the orders that it sets aside reserve. What they have spent stays spent."""
+    aside = {*request.set_aside, request.held_order_id} - {""}
+    orders = ledger.live_orders(pk__in=aside) if aside else []
     claims = [replace(claim, spend=claim.reserved) for order in orders for claim in order.claims()]
     ledger.book.count(claims, -1)
     try:
-        yield
+        return gather_facts(
+            ledger,
+            broker=broker,
+            by=request.by,
+            prices=prices,
+            history=history,
+            strategy=request.intent.strategy or "",
+            request=request,
+        )
     finally:
         ledger.book.count(claims)
 

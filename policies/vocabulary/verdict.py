@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from enum import StrEnum
 
 from pydantic import AwareDatetime, Field
@@ -55,3 +56,9 @@ class Verdict(Value):
     @property
     def codes(self) -> list[Reason]:
         return list(dict.fromkeys(reason.code for reason in self.reasons))
+
+
+def outcome_of(reasons: Sequence[Denial]) -> Outcome:
+    if any(reason.code is not Reason.REVIEW_REQUIRED for reason in reasons):
+        return Outcome.BLOCKED
+    return Outcome.REVIEW if reasons else Outcome.ALLOWED

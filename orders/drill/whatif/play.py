@@ -18,7 +18,7 @@ from orders.drill.whatif.trial import Trial
 from orders.models.whatif import Findings, PlayedOrder, Point, Profit, Question
 from policies.trading_day import trading_day
 from policies.vocabulary.reasons import Reason
-from policies.vocabulary.verdict import Denial, Effect, Outcome
+from policies.vocabulary.verdict import Denial, Effect, Outcome, outcome_of
 
 NOTHING_TO_CLOSE = Denial(
     code=Reason.NO_POSITION, message="Under the policy there is no position to close."
@@ -187,9 +187,3 @@ class _Run:
 
 def _part(leg: Leg, size: Decimal) -> Leg:
     return replace(leg, size=size, fees=round(leg.fees * size / leg.size, 8))
-
-
-def outcome_of(reasons: list[Denial]) -> Outcome:
-    if any(reason.code is not Reason.REVIEW_REQUIRED for reason in reasons):
-        return Outcome.BLOCKED
-    return Outcome.REVIEW if reasons else Outcome.ALLOWED

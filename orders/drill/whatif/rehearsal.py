@@ -23,7 +23,7 @@ from orders.drill.whatif.past import (
     Moved,
     Past,
 )
-from orders.drill.whatif.play import NOTHING_TO_CLOSE, outcome_of
+from orders.drill.whatif.play import NOTHING_TO_CLOSE
 from orders.drill.whatif.replay import Baseline, Replay
 from orders.drill.whatif.shift import shifted
 from orders.drill.whatif.steps import Leg
@@ -34,7 +34,7 @@ from policies.facts import Facts
 from policies.history.decisions import Route
 from policies.policy import FALLBACK, Policy
 from policies.vocabulary.reasons import Reason
-from policies.vocabulary.verdict import Effect, Outcome, Verdict
+from policies.vocabulary.verdict import Effect, Outcome, Verdict, outcome_of
 
 _ONLY_ASKS = (Route.PREVIEW, Route.AMEND)
 

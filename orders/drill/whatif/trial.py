@@ -18,7 +18,6 @@ from orders.administration.setup import add_account
 from orders.book.owner import Owner
 from orders.book.states import State
 from orders.drill.whatif.steps import Leg
-from orders.facts.gather import gather_facts
 from orders.facts.prices import Prices
 from orders.facts.request import Request
 from orders.ledger import sql
@@ -26,7 +25,7 @@ from orders.ledger.ledger import Ledger
 from orders.ledger.losses import latch_loss_limits
 from orders.models import Entry, EntryKind, Order
 from orders.models.ledger import Listed
-from orders.trading.decide import look_back, setting_aside
+from orders.trading.decide import facts_for, look_back
 from policies.evaluate import evaluate
 from policies.facts import Facts
 from policies.history.decisions import Requester, Route
@@ -131,16 +130,8 @@ class Trial:
         return intent, evaluate(intent, facts, self.ledger.policy, find_max_size=False)
 
     def facts(self, request: Request, prices: Prices) -> Facts:
-        with setting_aside(self.ledger, {request.held_order_id} - {""}):
-            return gather_facts(
-                self.ledger,
-                broker=self._broker,
-                by=request.by,
-                prices=prices,
-                history=look_back(self.ledger, request, prices),
-                strategy=request.intent.strategy or "",
-                request=request,
-            )
+        history = look_back(self.ledger, request, prices)
+        return facts_for(self.ledger, request, self._broker, prices, history)
 
     def fill(
         self, legs: Sequence[Leg], intent: intents.Intent, verdict: Verdict, *, reviewed: bool

@@ -8,12 +8,12 @@ from django.db.models import Count, Max, Q
 
 from guardrails_site import clock
 from guardrails_site.storage.locks import locked
-from orders.ledger.incidents import open_incident, resolve_incident
+from orders.ledger.incidents import open_incident, open_subjects, resolve_incident
 from orders.models import Incident, IncidentKind, Severity
 from orders.models.alerts import Alert, Announcement, Destination
 from orders.models.incidents import News
 from orders.monitoring.alerts.text import announcement_text, held_order_text, incident_text
-from orders.monitoring.outstanding import open_subjects, waiting_orders
+from orders.monitoring.outstanding import waiting_orders
 
 LOCK = "alerts"
 REMINDER_EVERY = timedelta(minutes=10)

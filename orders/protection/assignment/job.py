@@ -17,7 +17,7 @@ from orders.book.holding import Holding
 from orders.book.owner import Owner
 from orders.book.records import GuardWork
 from orders.ledger import sql
-from orders.ledger.incidents import open_incident, resolve_incident
+from orders.ledger.incidents import open_incident, open_subjects, resolve_incident
 from orders.ledger.ledger import Ledger, open_ledger
 from orders.ledger.marks import has_expired
 from orders.market.company_dates import ask_broker_for_dates
@@ -276,8 +276,7 @@ def _alarm(account: Account, quoted: QuotedShort, trouble: str, severity: Severi
 
 
 def _stand_down(ledger: Ledger, kind: IncidentKind, still: set[str]) -> None:
-    standing = Incident.objects.filter(account=ledger.account, kind=kind, resolved_at=None)
-    for symbol in set(standing.values_list("subject", flat=True)) - still:
+    for symbol in open_subjects(ledger.account, kind) - still:
         resolve_incident(
             ledger.account, kind, symbol, resolution="It is closed, or no longer at risk."
         )
