@@ -11,6 +11,7 @@ from django.db.models import Q
 
 from brokers.protocol import Activity, BrokerPosition
 from guardrails_site.formats.amounts import ZERO, plain
+from guardrails_site.formats.ids import new_id
 from orders.book.book import Book
 from orders.book.holding import Holding, OpenDrift
 from orders.ledger.incidents import open_incident, resolve_incident
@@ -215,6 +216,8 @@ def _differs(
     holding.drift = OpenDrift(
         kind=kind, broker_size=reported, may_be_lag=may_be_lag, read_after=last
     )
+    if over and not may_be_lag:
+        ledger.book.crowded_before = new_id("ord")
     data = {"kind": kind, "ledger": holding.size, "broker": reported}
     ledger.record("drift.found", data, subject=instrument.symbol)
 

@@ -10,8 +10,10 @@ from django.db.models import prefetch_related_objects
 from brokers.models import Account
 from brokers.protocol import Broker
 from guardrails_site.access.models import ApiKey
-from guardrails_site.formats.amounts import plain
+from guardrails_site.formats.amounts import ZERO, plain
 from guardrails_site.storage.rows import select
+from orders.book.book import Book
+from orders.book.owner import Owner
 from orders.book.states import State
 from orders.facts.gather import gather_facts
 from orders.facts.prices import Prices
@@ -98,7 +100,7 @@ def _no_longer_fitting(
     stored = {order.pk: decisions[order.decision_id].event.data for order in orders}
     prices = _prices(view, broker, orders)
     # Prices that drift cancel nothing. An order is judged again only if it was allowed under other
-    # rules, or if a trade by hand or a late fill may have taken its room.
+    # rules, or if a trade by hand, a late fill or drift may have taken its room.
     crowded = view.book.crowded_before
     is_news = not view.book.resting_judged_under.endswith(crowded)
     due = [
@@ -109,6 +111,7 @@ def _no_longer_fitting(
         or _has_turned(stored[order.pk], prices[order.symbol].regime)
     ]
     notes: dict[str, str] = {}
+    _count_surplus(view.book)
     for each in due:
         _set_aside(view, each.order, -1)
     # First those that would not fit even alone, so that no newer one is cancelled for their sake.
@@ -141,6 +144,15 @@ def _judge(view: Ledger, broker: Broker, resting: _Resting) -> str | None:
     today = order.day == view.today
     denial = why_it_may_not_rest(request.intent, facts, view.signed_policy, placed_today=today)
     return _note(denial.code, denial.message) if denial else None
+
+
+def _count_surplus(book: Book) -> None:
+    """What the broker holds beyond the ledger takes room, though no person has accepted it yet."""
+    for holding in book.drifting():
+        surplus = holding.position - holding.size
+        if surplus * holding.position > 0:
+            owner = holding.owner if len(holding.owners) == 1 else Owner()
+            book.trade(holding.instrument, surplus, surplus * (holding.mark or ZERO), owner)
 
 
 def _set_aside(view: Ledger, order: Order, times: int) -> None:

@@ -54,7 +54,7 @@ def test_the_promises_hold(db, seed):
 
 @on_sqlite_only
 @pytest.mark.parametrize(
-    "seed", [5623, 6846, 7055, 7501, 10373, 10871, 13906, 14783, 14961, 15521, 16047, 20580]
+    "seed", [5623, 6846, 7055, 7501, 10373, 10871, 13906, 14783, 14961, 15521, 16047, 20580, 32055]
 )
 def test_the_promises_hold_on_seeds_that_reach_rare_paths(db, seed):
     assert play(seed).checker.violations == []

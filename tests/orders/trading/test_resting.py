@@ -163,6 +163,18 @@ def test_replacing_a_key_cancels_nothing(gate):
     assert states(order) == ["working"]
 
 
+@pytest.mark.parametrize(("surplus", "state"), [(25, "working"), (26, "canceled")])
+def test_an_open_whose_room_drift_has_taken_is_cancelled(open_gate, surplus, state):
+    gate = open_gate(policy={"caps": {"symbol": 9000}})
+    order = gate.place(buy(20, price=200))
+    gate.run("sync_orders")
+
+    gate.step(broker_positions={"AAPL": surplus})
+    gate.run("reconcile", "sync_orders")
+
+    assert (states(order), gate.book().holdings["AAPL"].size) == ([state], 0)
+
+
 @pytest.mark.parametrize(("by_hand", "state"), [(25, "working"), (26, "canceled")])
 def test_an_open_whose_room_a_trade_by_hand_has_taken_is_cancelled(open_gate, by_hand, state):
     gate = open_gate(policy={"caps": {"symbol": 9000}})
