@@ -37,7 +37,6 @@ class Child:
     def start(self) -> None:
         self.started_at = time.monotonic()
         self.process = subprocess.Popen(
-            # -P keeps the working directory's modules from shadowing ours.
             [*OWN_COMMAND, *self.arguments],
             stdin=subprocess.PIPE,
             start_new_session=True,

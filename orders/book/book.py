@@ -17,7 +17,7 @@ from orders.book.holdings import DRIFTING, Shelved, Source, by_owner
 from orders.book.overnight import Overnight
 from orders.book.owner import Owner
 from orders.book.prices import Sighting
-from orders.book.progress import Progress
+from orders.book.progress import JobProgress
 from orders.book.records import Flatten, OpenTrade, TrackedAttempt
 from orders.book.totals import Totals, line_of, totals_of
 from orders.book.way_out import WayOut
@@ -27,7 +27,7 @@ SPEND_KEPT = timedelta(days=31)
 TEAM = 0
 
 
-class Book(Progress):
+class Book(JobProgress):
     holdings: MutableMapping[str, Holding] = Field(default_factory=dict)
     # A large book keeps its holdings in rows of their own. This is what those not in hand come to.
     shelved: bool = False

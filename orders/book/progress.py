@@ -8,7 +8,7 @@ from orders.book.records import Flatten, GuardWork
 from policies.facts import Check
 
 
-class Progress(BaseModel):
+class JobProgress(BaseModel):
     # When the ledger took over the broker's positions.
     opened_at: datetime | None = None
     synced_at: datetime | None = None

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from copy import copy
 from datetime import datetime, timedelta
 from decimal import Decimal
-from itertools import chain
 
 from brokers.errors import Cause
 from brokers.protocol import BrokerOrder, Side, Status, Terms
@@ -156,9 +155,10 @@ def _named_by(ledger: Ledger, report: BrokerOrder) -> Order | None:
     """By its client id, or by the id that a caller reported."""
     if report.wire_id and (named := ledger.orders().filter(wire_id=report.wire_id).first()):
         return named
+    if live := ledger.live_orders(reported_id=report.id):
+        return live[0]
     fitted = ledger.orders_with(fitted_to__isnull=False, expires_at__gte=report.placed_at - _SKEW)
-    reported = (order for order in fitted if order.reported_id == report.id)
-    return next(chain(ledger.live_orders(reported_id=report.id), reported), None)
+    return next((order for order in fitted if order.reported_id == report.id), None)
 
 
 def _awaits_a_name(ledger: Ledger, report: BrokerOrder) -> bool:
