@@ -99,3 +99,11 @@ def test_a_call_that_is_the_only_cover_of_another_owners_is_not_sold(open_gate, 
 
     assert last["reason_codes"] == codes
     assert ("A person must buy them back first" in last["message"]) == bool(codes)
+
+
+def test_a_call_of_another_expiry_covers_nobody_and_may_be_sold(open_gate):
+    later_call = "AAPL270115C00230000"
+    positions = {later_call: 1, CALL: {"size": -1, "own": False}}
+    gate = open_gate(**STATE | {"quotes": {CALL: 2, later_call: 1}}, positions=positions)
+
+    assert gate.codes(sell(1, later_call, 1)) == []
