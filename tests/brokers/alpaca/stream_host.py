@@ -21,9 +21,9 @@ class StreamHost:
     def running(self):
         def here(url, **options):
             assert url == "wss://paper-api.alpaca.markets/stream"
-            return connect(
-                f"ws://127.0.0.1:{server.socket.getsockname()[1]}", proxy=None, **options
-            )
+            address = f"ws://127.0.0.1:{server.socket.getsockname()[1]}"
+            # With its queue full, the client would answer no ping until the test had it listen.
+            return connect(address, proxy=None, max_queue=None, **options)
 
         with serve(self._greet, "127.0.0.1", 0) as server, patch.object(stream, "connect", here):
             threading.Thread(target=server.serve_forever).start()
@@ -37,8 +37,10 @@ class StreamHost:
             if self.told.get(order.number) != shown and not silent:
                 self.told[order.number] = shown
                 self.say("trade_updates", {"event": shown["status"], "order": shown})
-        # Its answer comes once the client has all that went before.
-        self.socket.ping().wait(5)
+        # The client answers a ping before it queues the messages that it read along with it.
+        # So only a second answer shows that it has them all.
+        for _ in range(2):
+            assert self.socket.ping().wait(60)
 
     def say(self, name, data):
         self.socket.send(json.dumps({"stream": name, "data": data}).encode())
