@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, MutableMapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from math import ceil
 from typing import Self, cast
 
 from pydantic import Field
@@ -127,6 +128,24 @@ class Book(JobProgress):
             lines = (line_of(h, h.part(agent)) for h in self.options_on(instrument.underlying))
             return requirement(lines, shares=ZERO).uncovered
         return ZERO
+
+    def lent_in(self, holding: Holding, agent: int | None) -> Decimal:
+        """How many of that owner's long calls are the only cover of other owners' short ones."""
+        instrument, held = holding.instrument, holding.part(agent)
+        if held <= 0 or not instrument.contract:
+            return ZERO
+        options = self.options_on(instrument.underlying)
+        if all(h.left_to(h.parties - {agent}) >= 0 for h in options):
+            return ZERO
+        stock = self.holdings.get(instrument.underlying)
+        shares = stock.left_to(stock.parties) if stock else ZERO
+        lines = [
+            line_of(h, h.left_to(h.parties - {agent} if h is holding else h.parties))
+            for h in options
+        ]
+        sold, kept = (requirement([*lines, line_of(holding, n)], shares) for n in (ZERO, held))
+        needed = ceil((sold.uncovered - kept.uncovered) / instrument.multiplier)
+        return max(needed - self.cover_in(holding, agent), ZERO)
 
     def options(self) -> list[Holding]:
         if source := self.source:

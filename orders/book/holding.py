@@ -1,5 +1,6 @@
 """One symbol in the book: its position, who owns what of it, and what live orders claim."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -211,6 +212,10 @@ class Holding(BaseModel):
         live = sum((s.selling_unpaired for s in own), ZERO)
         wishes = [wish for wish in self.exits_of(agent) if wish.long and wished]
         return opening + max(live, wished_for(wishes))
+
+    def left_to(self, owners: Iterable[int | None]) -> Decimal:
+        """What they hold once their live sales have filled."""
+        return sum((self.part(o) - self.selling_alone(o, wished=False) for o in owners), ZERO)
 
     @property
     def average_price(self) -> Decimal | None:

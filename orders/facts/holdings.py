@@ -134,7 +134,7 @@ def option_facts(
         ),
         shares=shares,
         others_calls=others_calls,
-        all_shares=_left_to(stock.parties, stock) if stock and others_calls else ZERO,
+        all_shares=stock.left_to(stock.parties) if stock and others_calls else ZERO,
         in_flight=any(s.busy for h in options if h.instrument.symbol in legs for s in h.sleeves),
         expiry_collateral=totals.collateral_by_expiry.get(contract.expiry, ZERO)
         if contract
@@ -149,14 +149,9 @@ def option_facts(
 
 def _calls_of(others: set[int | None], options: list[Holding]) -> tuple[Line, ...]:
     """Nothing unless one of them is short."""
-    lines = (line_of(h, size) for h in options if (size := _left_to(others, h)))
+    lines = (line_of(h, size) for h in options if (size := h.left_to(others)))
     calls = tuple(line for line in lines if line.contract.right is Right.CALL)
     return calls if any(line.size < 0 for line in calls) else ()
-
-
-def _left_to(owners: set[int | None], holding: Holding) -> Decimal:
-    """Once their live sales have filled."""
-    return sum((holding.part(o) - holding.selling_alone(o, wished=False) for o in owners), ZERO)
 
 
 def _uncovered(book: Book, options: list[Holding], agent: int | None) -> Decimal:

@@ -17,6 +17,7 @@ from orders.ledger.incidents import open_incident
 from orders.models import IncidentKind, Severity
 from orders.protection.assignment.shorts import OptionPrices
 from orders.protection.close import close_position
+from orders.protection.exits.alarms import why_not_sold
 from policies.history.decisions import Requester
 
 _SOLD_WITHIN = timedelta(seconds=90)
@@ -37,7 +38,8 @@ def sell_wings(account: Account, broker: Broker, prices: OptionPrices) -> set[st
     for symbol, work in book.guard.items():
         if not (work.wing and book.position(symbol) >= 0 and (left := _wing_left(book, work))):
             continue
-        option, quote = book.holdings[work.wing].instrument, prices.quotes.get(work.wing)
+        wing, quote = book.holdings[work.wing], prices.quotes.get(work.wing)
+        option, lent = wing.instrument, {agent: book.lent_in(wing, agent) for agent in left}
         sound = flaw_in(quote, option, clock.now()) is None
         if quote and sound and not quote.bid:
             # Nobody will buy it, and it can lose no more.
@@ -45,16 +47,18 @@ def sell_wings(account: Account, broker: Broker, prices: OptionPrices) -> set[st
         waiting.add(symbol)
         if sound and broker.session(option, clock.now()).phase is Phase.REGULAR:
             for agent, size in left.items():
-                with suppress(Refused):
-                    by = Requester.server_for(agent)
-                    close_position(account=account, by=by, symbol=work.wing, size=size)
+                if spare := min(size, wing.part(agent) - lent[agent]):
+                    with suppress(Refused):
+                        by = Requester.server_for(agent)
+                        close_position(account=account, by=by, symbol=work.wing, size=spare)
         if work.tried_at and clock.now() - work.tried_at > _SOLD_WITHIN:
+            needed = max(lent.values())
             open_incident(
                 account,
                 IncidentKind.ASSIGNMENT_RISK,
                 symbol,
                 title=f"The short {symbol} is closed, and its wing {work.wing} is still held",
-                detail="The guard keeps trying to sell it.",
+                detail=why_not_sold(needed) if needed else "The guard keeps trying to sell it.",
                 severity=Severity.CRITICAL,
             )
     return waiting

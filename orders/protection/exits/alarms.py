@@ -42,6 +42,13 @@ def report_failed_close(account: Account, symbol: str, detail: str) -> None:
     open_incident(account, kind, symbol, title=title, detail=detail, severity=severity)
 
 
+def why_not_sold(lent: Decimal) -> str:
+    return (
+        f"Another owner's short calls have no other cover than {plain(lent)} of these. "
+        "A person must buy them back first."
+    )
+
+
 def _follow_order_of(part: Part, wish: Exit) -> None:
     ledger, orders = part.ledger, part.serving(wish)
     resting = sum((order.remaining for order in orders if order.state in _AT_BROKER), ZERO)
@@ -101,7 +108,7 @@ def _watch_stop(part: Part) -> None:
         IncidentKind.UNPROTECTED,
         part.symbol,
         title=f"{plain(bare)} {part.symbol} has no stop",
-        detail=f"{what} {keeping.trouble}".strip(),
+        detail=f"{what} {_trouble(part)}".strip(),
         severity=Severity.CRITICAL,
         size=bare,
     )
@@ -123,7 +130,11 @@ def _watch_close(part: Part) -> None:
     elif now - keeping.closing_since >= CLOSED_WITHIN:
         resting = part.closes_under_way and "The broker has its close, and has not filled it."
         blocked = part.refuses_opposing and part.in_the_way and "A resting open is in the way."
-        why = f"{resting or blocked or keeping.trouble} The server keeps trying.".strip()
+        why = f"{resting or blocked or _trouble(part)} The server keeps trying.".strip()
     else:
         return
     report_failed_close(part.ledger.account, part.symbol, why)
+
+
+def _trouble(part: Part) -> str:
+    return why_not_sold(part.lent) if part.lent else part.keeping.trouble

@@ -106,6 +106,11 @@ class Part:
         return max(min(cover, self.size - wished_for(self.exits)), ZERO)
 
     @cached_property
+    def lent(self) -> Decimal:
+        """What covers another owner's short calls, so that the gate would refuse to sell it."""
+        return self.ledger.book.lent_in(self.holding, self.agent)
+
+    @cached_property
     def keeping(self) -> Keeping:
         return self.holding.keeping.get(self.agent or 0) or Keeping()
 

@@ -75,6 +75,9 @@ def _closes(part: Part) -> list[Close]:
     if not part.may_close or part.asked:
         return []
     under_way = part.closes_under_way
+    if part.lent and part.size - part.lent <= _size_of(under_way):
+        # No stop gives way to a close that cannot be sent.
+        return []
     if part.to_close:
         return [Close(part.to_close - _size_of(under_way))][: part.to_close > _size_of(under_way)]
     closes = [
@@ -220,7 +223,7 @@ def _closing(part: Part, orders: Iterable[Order]) -> Decimal:
 
 def _within_free_room(part: Part, steps: list[Step]) -> Iterator[Step]:
     """An order whose cancel is not yet confirmed may still fill, so its room is not free."""
-    free = part.size - _closing(part, filter(part.faces, part.orders))
+    free = part.size - part.lent - _closing(part, filter(part.faces, part.orders))
     free -= sum((reach for order, reach in part.outside if not order.rests_as_limit), ZERO)
     claims = (o for o in part.live if part.faces(o) and not (o.is_outside and o.rests_as_limit))
     free = min(free, abs(part.holding.position) - _closing(part, claims))

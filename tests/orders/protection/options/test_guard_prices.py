@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from brokers.simulator.adapter import Simulator
-from tests.orders.protection.options.conftest import PUT, WING, priced
+from tests.orders.protection.options.conftest import CALL, PUT, WING, priced
 from tests.orders.protection.options.test_guard import ROLLS, alarms, limits
 
 DEEP = {"TQQQ": 55, PUT: priced("24.9", "25.3"), WING: priced(20, "20.4")}
@@ -39,6 +39,21 @@ def test_without_spreads_the_wing_follows_the_short_and_the_two_cost_under_the_w
 
     assert (gate.sent(), limits(gate)) == ([f"buy 3 {PUT}", f"sell 3 {WING}"], ["24.99", "20.00"])
     assert (gate.positions(), gate.book().guard, gate.incidents()) == ({WING: 2}, {}, [])
+
+
+def test_without_spreads_a_wing_that_a_persons_short_call_needs_is_left(in_the_money, monkeypatch):
+    without = Simulator.capabilities.model_copy(update={"spreads": False})
+    monkeypatch.setattr(Simulator, "capabilities", without)
+    wing, theirs = "TQQQ261120C00105000", "TQQQ261120C00120000"
+    gate = in_the_money(
+        quotes={"TQQQ": 101, CALL: priced("1.9", 2), wing: "0.5", theirs: "0.1"},
+        positions={PUT: 0, CALL: -3, wing: 3, theirs: {"size": -1, "own": False}},
+    )
+
+    rounds(gate, 5, fill=True)
+
+    assert gate.sent() == [f"buy 3 {CALL}", f"sell 2 {wing}"]
+    assert "A person must buy them back" in gate.incidents("assignment_risk")[0].detail
 
 
 @pytest.mark.parametrize("leg", [PUT, WING])
