@@ -89,8 +89,10 @@ class VenueWorld(World):
             yield self
 
     def step(self, action, *, lives=float("inf")):
-        # It stops as soon as nothing is held, and an answer here never has the order's own fill.
-        with self.floor.standing_still() if action is play.close_everything else nullcontext():
+        # These compare the books straight after sending an order, and an answer here never has
+        # the order's own fill.
+        compares = action in (play.come_to_rest, play.close_everything)
+        with self.floor.standing_still() if compares else nullcontext():
             # One call to the simulator stands for several requests.
             return super().step(action, lives=lives * 2 + self.rng.randrange(2))
 
