@@ -19,6 +19,15 @@ class Curve:
     high: Decimal
     change: Decimal
 
+    @property
+    def ends(self) -> tuple[Decimal, Decimal]:
+        return round(self.high, 2), round(self.low, 2)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether rounding would hide much of the difference between its ends."""
+        return self.high - self.low < 10
+
 
 def draw_curve(values: Sequence[tuple[datetime, Decimal]]) -> Curve:
     """Oldest first."""
