@@ -193,7 +193,7 @@ def test_a_tools_error_is_a_refusal_unless_its_words_leave_doubt(venue):
 
 
 @pytest.mark.parametrize("mishap", ["stream breaks", "farewell refused"])
-def test_what_fails_after_an_order_was_sent_is_no_refusal_of_it(venue, mishap, monkeypatch):
+def test_what_fails_after_an_order_was_sent_is_no_refusal_of_it(venue, mishap):
     """The SDK goes on to resume the stream, or to say that it has stopped waiting."""
     import httpx2
 
@@ -215,7 +215,6 @@ def test_what_fails_after_an_order_was_sent_is_no_refusal_of_it(venue, mishap, m
         return httpx2.Response(200, headers=stream, content=b"id: 1\nretry: 1\ndata:\n\n")
 
     venue.handle = badly
-    monkeypatch.setattr("brokers.robinhood.sessions.REPLY_SECONDS", 1)
     close_kept()
 
     with pytest.raises(BrokerUnavailable):
@@ -372,11 +371,10 @@ def served(venue, monkeypatch):
         thread.join()
 
 
-def test_over_a_socket_an_order_is_placed_and_a_silent_one_is_given_up_on(served, monkeypatch):
+def test_over_a_socket_an_order_is_placed_and_a_silent_one_is_given_up_on(served):
     terms = limit(served)
     assert place(served, terms).status is Status.WORKING
 
-    monkeypatch.setattr("brokers.robinhood.sessions.REPLY_SECONDS", 1.5)
     served.falls_silent = True
     with pytest.raises(BrokerUnavailable):
         place(served, terms)
