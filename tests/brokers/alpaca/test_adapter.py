@@ -314,14 +314,3 @@ def test_a_dividend_and_a_coins_fee_name_their_position(venue):
     venue.answer = lambda _: reply(rows)
 
     assert [item.symbol for item in venue.broker.activity(EARLIER)] == [STOCK, COIN, None]
-
-
-def test_an_adjusted_option_is_not_said_to_deliver_a_hundred_shares(venue):
-    adjusted = PUT.replace(STOCK, f"{STOCK}1")
-    venue.book.list(adjusted, "1.25", "1.35", multiplier=100)
-    venue.hold(adjusted, -2)
-    venue.post(ActivityKind.ASSIGNMENT, option=adjusted)
-
-    [ended] = venue.broker.activity(EARLIER)
-
-    assert (ended.option.symbol, ended.contracts, ended.delivered) == (adjusted, 2, None)

@@ -125,6 +125,21 @@ def test_the_end_of_an_option_is_reported(venue, kind):
 
 
 @every_venue
+def test_an_adjusted_option_is_not_said_to_deliver_a_hundred_shares(venue):
+    needs(ActivityKind.ASSIGNMENT in venue.activity_kinds, "reports of assignment")
+    # The simulator says that it delivered shares because it did.
+    needs(venue.venue != "simulator", "deliverables other than shares")
+    adjusted = PUT.replace(STOCK, f"{STOCK}1")
+    venue.book.list(adjusted, "1.25", "1.35", multiplier=100)
+    venue.hold(adjusted, -2)
+    venue.post(ActivityKind.ASSIGNMENT, option=adjusted)
+
+    [ended] = venue.broker.activity(EARLIER)
+
+    assert (ended.option.symbol, ended.contracts, ended.delivered) == (adjusted, 2, None)
+
+
+@every_venue
 def test_a_chain_holds_the_contracts_between_two_days(venue):
     needs(venue.broker.capabilities.option_chains, "option chains")
     expiry = date(2026, 12, 18)

@@ -8,18 +8,16 @@ import pytest
 
 from brokers.errors import BrokerRefused, BrokerUnavailable, Cause
 from brokers.market.stand_in import stand_in
-from brokers.protocol import ActivityKind, OrderType, Side, Status, TimeInForce
+from brokers.protocol import OrderType, Side, Status, TimeInForce
 from brokers.retail.refusals import cause_of
 from guardrails_site import clock
 from tests.brokers.book import PUT, STOCK
 from tests.brokers.conformance.cases import (
-    EARLIER,
     gist,
     held,
     later,
     limit,
     listed,
-    needs,
     place,
     spread,
 )
@@ -235,15 +233,3 @@ def test_the_connection_check_reads_the_rest_and_trades_nothing(venue):
 )
 def test_a_refusal_is_classified_by_its_words(said, cause):
     assert cause_of(said) is cause
-
-
-def test_an_adjusted_option_is_not_said_to_deliver_a_hundred_shares(venue):
-    needs(ActivityKind.ASSIGNMENT in venue.activity_kinds, "reports of assignment")
-    adjusted = PUT.replace(STOCK, f"{STOCK}1")
-    venue.book.list(adjusted, "1.25", "1.35", multiplier=100)
-    venue.hold(adjusted, -2)
-    venue.post(ActivityKind.ASSIGNMENT, option=adjusted)
-
-    [ended] = venue.broker.activity(EARLIER)
-
-    assert (ended.option.symbol, ended.contracts, ended.delivered) == (adjusted, 2, None)
