@@ -29,6 +29,10 @@ class Side(StrEnum):
     def opposite(self) -> "Side":
         return Side.SELL if self is Side.BUY else Side.BUY
 
+    def touch(self, quote: Quote) -> Decimal:
+        """The price at which it could trade now."""
+        return quote.ask if self is Side.BUY else quote.bid
+
 
 class OrderType(StrEnum):
     MARKET = "market"

@@ -130,6 +130,9 @@ class Instrument(Value):
     def value_of(self, size: Decimal, price: Decimal) -> Decimal:
         return size * price * self.point_value
 
+    def fee_on(self, size: Decimal, value: Decimal) -> Decimal:
+        return value * self.fee_rate + size * self.fee_per_unit
+
     def tick_at(self, price: Decimal) -> Decimal:
         coarse = self.coarse_tick and self.coarse_from is not None and price >= self.coarse_from
         return self.coarse_tick if coarse and self.coarse_tick else self.tick

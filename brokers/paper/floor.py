@@ -10,7 +10,7 @@ from brokers.market.listings import ALL_INDEXES
 from brokers.market.prices import Flaw, flaw_in, sound_price
 from brokers.market.quotes import Quote
 from brokers.paper.market import RealMarket
-from brokers.protocol import Activity, ActivityKind, BrokerOrder, OrderType, Side, Status, Terms
+from brokers.protocol import Activity, ActivityKind, BrokerOrder, OrderType, Status, Terms
 from brokers.simulator.exchange import Listed
 from brokers.simulator.floor import Floor
 from guardrails_site.formats.amounts import ZERO
@@ -121,5 +121,5 @@ class PaperFloor(Floor):
             return terms.limit_price is not None or self.now - order.placed_at >= WIDE_QUOTE_WAIT
         # A real stop is set off by a trade, so the far side must have reached it too.
         quote = self.quotes[terms.instrument.symbol]
-        far_side = quote.bid if terms.side is Side.BUY else quote.ask
+        far_side = terms.side.opposite.touch(quote)
         return (far_side - terms.stop_price) * terms.side.sign >= 0

@@ -168,10 +168,7 @@ class Exchange(BaseModel):
             lambda leg: size * leg.ratio * (self.mid(leg.instrument.symbol, now) or ZERO),
         )
         costs = {leg.instrument.symbol: cost for leg, cost in legs}
-        fee = (
-            self._money(instrument, size * price, now) * instrument.fee_rate
-            + size * instrument.fee_per_unit
-        )
+        fee = instrument.fee_on(size, self._money(instrument, size * price, now))
         in_kind = ZERO
         if instrument.fee_in_kind and terms.side is Side.BUY:
             fee, in_kind = ZERO, floor_to(size * instrument.fee_rate, instrument.lot)

@@ -16,7 +16,6 @@ from brokers.protocol import (
     ActivityKind,
     BrokerOrder,
     OrderType,
-    Side,
     Status,
     Terms,
     TimeInForce,
@@ -179,7 +178,7 @@ class Floor:
         for leg in terms.legs:
             if (quote := self.exchange.quote(leg.instrument.symbol, self.now)) is None:
                 return None
-            paid += leg.ratio * (quote.ask if leg.side is Side.BUY else -quote.bid)
+            paid += leg.ratio * leg.side.sign * leg.side.touch(quote)
         return paid * terms.side.sign
 
 

@@ -178,14 +178,14 @@ class Rehearsal:
 
     def _costs(self, move: Move) -> Decimal:
         instrument, quote = self.instruments[move.symbol], self.quotes[move.symbol]
-        spread = instrument.value_of(move.size, abs(_touch(move, quote) - quote.mid))
+        spread = instrument.value_of(move.size, abs(move.side.touch(quote) - quote.mid))
         return spread + _fee(instrument, move, quote)
 
     def _fill(self, part: Part, work: Work) -> None:
         move, book = part.move, self.ledger.book
         instrument, quote = self.instruments[move.symbol], self.quotes[move.symbol]
         owner, size = Owner(self.agent.pk, work.strategy or ""), move.size * move.side.sign
-        price, fee = _touch(move, quote), _fee(instrument, move, quote)
+        price, fee = move.side.touch(quote), _fee(instrument, move, quote)
         book.trade(instrument, size, size * price, owner)
         book.earn(-fee, owner)
         book.paid += (paid := instrument.value_of(size, price)) + fee
@@ -196,10 +196,6 @@ class Rehearsal:
         book.entries_today += part.slices
 
 
-def _touch(move: Move, quote: Quote) -> Decimal:
-    return quote.ask if move.side is Side.BUY else quote.bid
-
-
 def _fee(instrument: Instrument, move: Move, quote: Quote) -> Decimal:
-    value = instrument.value_of(move.size, _touch(move, quote))
-    return value * instrument.fee_rate + move.size * instrument.fee_per_unit
+    value = instrument.value_of(move.size, move.side.touch(quote))
+    return instrument.fee_on(move.size, value)

@@ -54,7 +54,7 @@ def _size_for(
     flaw, touch = flaw_in(quote, instrument, clock.now(), shut=True), None
     # A stray ask only buys less, while a stray bid would sell more than was meant.
     if quote and (flaw is None or (flaw is Flaw.WIDE and intent.side is Side.BUY)):
-        touch = quote.ask if intent.side is Side.BUY else quote.bid
+        touch = intent.side.touch(quote)
     # A bad quote blocks no close: the last sound price will do.
     price = intent.limit_price or intent.stop_price or touch or (leaving.mark if leaving else None)
     if not price or price < 0:

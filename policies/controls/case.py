@@ -235,7 +235,7 @@ class Case:
         quote = self.market.net_quote(self.intent.side)
         if self.quote_fault or quote is None:
             return None
-        return quote.ask if side is Side.BUY else quote.bid
+        return side.touch(quote)
 
     @property
     def cost_of_short_legs(self) -> Decimal:

@@ -20,7 +20,7 @@ def given_away(case: Case) -> Decimal:
     quote, way = case.market.net_quote(intent.side), intent.side.sign
     if vanished is None or quote is None or not case.is_triggered:
         return ZERO
-    price = intent.limit_price or (quote.ask if way > 0 else quote.bid)
+    price = intent.limit_price or intent.side.touch(quote)
     return max((price - vanished.worth) * way, ZERO) * case.instrument.point_value
 
 

@@ -91,8 +91,7 @@ class Trader:
                 stops = [t.stop_price for t in resting if t.instrument.symbol == symbol]
                 prices += list(filter(None, stops)) or [mid * (1 - way * _WITHOUT_A_STOP)]
             price = min(prices, key=lambda price: price * way)
-            fees = abs(size) * instrument.fee_per_unit
-            fees += instrument.value_of(abs(size), price) * instrument.fee_rate
+            fees = instrument.fee_on(abs(size), instrument.value_of(abs(size), price))
             if instrument.contract and instrument.contract.expiry == TODAY and size > 0:
                 price = fees = ZERO
             worth -= instrument.value_of(size, mid - price) + fees

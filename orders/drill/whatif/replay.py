@@ -8,7 +8,7 @@ from itertools import groupby
 from brokers.market.instruments import Instrument
 from brokers.market.prices import sound_price
 from brokers.market.quotes import Quote
-from brokers.protocol import Side, Terms, TimeInForce
+from brokers.protocol import Terms, TimeInForce
 from guardrails_site import clock
 from guardrails_site.formats.amounts import ONE, ZERO, floor_to, share_of
 from orders.book.owner import Owner
@@ -236,9 +236,8 @@ class Replay:
             size = max(min(size, *parts), ZERO)
         for leg in terms.legs if size else ():
             instrument, units = leg.instrument, size * leg.ratio
-            price = _touch(quotes[instrument.symbol], leg.side)
-            fees = instrument.value_of(units, price) * instrument.fee_rate
-            fees += units * instrument.fee_per_unit
+            price = leg.side.touch(quotes[instrument.symbol])
+            fees = instrument.fee_on(units, instrument.value_of(units, price))
             self.trial.post(Leg(instrument, units * leg.side.sign, price, fees), owner=order.owner)
             cost += units * price * leg.side.sign * terms.side.sign
         self.trial.ledger.update(order, filled_size=size, filled_cost=cost, filled_at=clock.now())
@@ -270,14 +269,10 @@ def _first_prices(steps: list[PastStep]) -> dict[str, tuple[Instrument, Decimal]
     return found
 
 
-def _touch(quote: Quote, side: Side) -> Decimal:
-    return quote.ask if side is Side.BUY else quote.bid
-
-
 def _is_reached(terms: Terms, quote: Quote | None) -> bool:
     if quote is None:
         return False
-    price, way = _touch(quote, terms.side), terms.side.sign
+    price, way = terms.side.touch(quote), terms.side.sign
     stop, limit = terms.stop_price, terms.limit_price
     return (stop is None or (price - stop) * way >= 0) and (
         limit is None or (limit - price) * way >= 0

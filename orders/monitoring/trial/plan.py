@@ -86,7 +86,7 @@ class Pick(Value):
         return value + self.fees(size, value)
 
     def fees(self, size: Decimal, value: Decimal) -> Decimal:
-        return 2 * (value * self.instrument.fee_rate + size * self.instrument.fee_per_unit)
+        return 2 * self.instrument.fee_on(size, value)
 
     def resting(self, levels: Levels) -> Intent:
         # With a stop, which a policy may require of every open.

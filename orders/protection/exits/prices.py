@@ -34,7 +34,7 @@ def follow_quote(part: Part, quote: Quote | None) -> None:
     if quote is None or mark is None or not part.is_open:
         return
     sound = flaw_in(quote, part.instrument, part.ledger.now) is None
-    touch = quote.bid if part.side is Side.SELL else quote.ask
+    touch = part.side.touch(quote)
     for wish in part.exits:
         if sound and (price := _trailed_to(part, wish, mark)) is not None:
             wish.price = price
@@ -53,7 +53,7 @@ def closing_limit(option: Holding, side: Side, quote: Quote | None) -> Decimal |
     instrument, now = option.instrument, clock.now()
     price = sound_price(quote, instrument, now, last=option.mark)
     if quote and (price is None or flaw_in(quote, instrument, now) is None):
-        price = quote.ask if side is Side.BUY else quote.bid
+        price = side.touch(quote)
     return None if price is None else instrument.on_tick(price, up=side is Side.BUY)
 
 
