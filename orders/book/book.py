@@ -3,13 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping, MutableMapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from math import ceil
 from typing import Self, cast
 
 from pydantic import Field
 
 from brokers.market.calendars import Phase, session_at
-from brokers.market.instruments import AssetClass, Instrument
+from brokers.market.instruments import Instrument
 from brokers.protocol import Balances
 from guardrails_site.formats.amounts import ZERO, floor_to, share_of
 from orders.book.falls import Falls
@@ -20,9 +19,8 @@ from orders.book.owner import Owner
 from orders.book.prices import Sighting
 from orders.book.progress import JobProgress
 from orders.book.records import Flatten, OpenTrade, TrackedAttempt
-from orders.book.totals import Totals, line_of, totals_of
+from orders.book.totals import Totals, totals_of
 from orders.book.way_out import WayOut
-from policies.facts.collateral import requirement
 
 SPEND_KEPT = timedelta(days=31)
 TEAM = 0
@@ -108,44 +106,6 @@ class Book(JobProgress):
         return [
             holding for holding in self.in_families([underlying]) if holding.instrument.contract
         ]
-
-    def series_of(self, option: Holding) -> list[Holding]:
-        """The contracts that can be each other's wings, itself among them."""
-        series = line_of(option, ZERO).series
-        options = self.options_on(option.instrument.underlying)
-        return [other for other in options if line_of(other, ZERO).series == series]
-
-    def wingless(self, option: Holding, agent: int | None) -> Decimal:
-        """How many more shorts than longs that owner has in the series. Negative if fewer."""
-        return -sum((other.part(agent) for other in self.series_of(option)), ZERO)
-
-    def cover_in(self, holding: Holding, agent: int | None) -> Decimal:
-        """How much of that owner's long its short options lean on: a wing, or shares."""
-        instrument, held = holding.instrument, holding.part(agent)
-        if held > 0 and instrument.contract:
-            return max(self.wingless(holding, agent) + held, ZERO)
-        if held > 0 and instrument.asset_class is AssetClass.STOCK:
-            lines = (line_of(h, h.part(agent)) for h in self.options_on(instrument.underlying))
-            return requirement(lines, shares=ZERO).uncovered
-        return ZERO
-
-    def lent_in(self, holding: Holding, agent: int | None) -> Decimal:
-        """How many of that owner's long calls are the only cover of other owners' short ones."""
-        instrument, held = holding.instrument, holding.part(agent)
-        if held <= 0 or not instrument.contract:
-            return ZERO
-        options = self.options_on(instrument.underlying)
-        if all(h.left_to(h.parties - {agent}) >= 0 for h in options):
-            return ZERO
-        stock = self.holdings.get(instrument.underlying)
-        shares = stock.left_to(stock.parties) if stock else ZERO
-        lines = [
-            line_of(h, h.left_to(h.parties - {agent} if h is holding else h.parties))
-            for h in options
-        ]
-        sold, kept = (requirement([*lines, line_of(holding, n)], shares) for n in (ZERO, held))
-        needed = ceil((sold.uncovered - kept.uncovered) / instrument.multiplier)
-        return max(needed - self.cover_in(holding, agent), ZERO)
 
     def options(self) -> list[Holding]:
         if source := self.source:

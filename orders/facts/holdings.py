@@ -6,7 +6,7 @@ from brokers.market.futures import EQUITY_INDEXES
 from brokers.market.instruments import AssetClass, Right
 from brokers.protocol import Side
 from guardrails_site.formats.amounts import ZERO
-from orders.book.book import Book
+from orders.book.cover import all_shares, calls_of_others, shares_needed
 from orders.book.holding import Holding
 from orders.book.totals import Totals, exposure_by_family, line_of
 from orders.facts.prices import Prices
@@ -14,7 +14,7 @@ from orders.ledger.ledger import Ledger
 from orders.market.company_dates import next_reports
 from orders.models.ledger import Listed
 from policies.facts import Exposure, OptionBook, Position
-from policies.facts.collateral import Line, requirement
+from policies.facts.collateral import requirement
 from policies.history.decisions import Requester
 
 
@@ -115,12 +115,11 @@ def option_facts(
         for h in book.in_families([underlying])
     }
     shares = book.part(underlying, owner) - selling.get(underlying, ZERO)
-    others = {agent for h in options for agent in h.parties} - {owner}
+    others_calls = calls_of_others(options, owner) if contract else ()
     if contract:
         # The broker nets the account, so others' uncovered calls would be met from these shares.
-        shares -= sum((_uncovered(book, options, agent) for agent in others), ZERO)
-    others_calls = _calls_of(others, options) if contract else ()
-    stock = book.holdings.get(underlying)
+        others = {agent for h in options for agent in h.parties} - {owner}
+        shares -= sum((shares_needed(options, o, book.part(underlying, o)) for o in others), ZERO)
     company = ledger.policy.options.earnings_follow.get(underlying, underlying)
     held = tuple(line_of(h, part) for h in options if (part := h.part(owner)))
     needs = requirement(held, shares=ZERO)
@@ -134,7 +133,7 @@ def option_facts(
         ),
         shares=shares,
         others_calls=others_calls,
-        all_shares=stock.left_to(stock.parties) if stock and others_calls else ZERO,
+        all_shares=all_shares(book, underlying) if others_calls else ZERO,
         in_flight=any(s.busy for h in options if h.instrument.symbol in legs for s in h.sleeves),
         expiry_collateral=totals.collateral_by_expiry.get(contract.expiry, ZERO)
         if contract
@@ -145,18 +144,6 @@ def option_facts(
         else {},
         guard_closed_today=underlying in book.guard_closed_today,
     )
-
-
-def _calls_of(others: set[int | None], options: list[Holding]) -> tuple[Line, ...]:
-    """Nothing unless one of them is short."""
-    lines = (line_of(h, size) for h in options if (size := h.left_to(others)))
-    calls = tuple(line for line in lines if line.contract.right is Right.CALL)
-    return calls if any(line.size < 0 for line in calls) else ()
-
-
-def _uncovered(book: Book, options: list[Holding], agent: int | None) -> Decimal:
-    lines = (line_of(h, part) for h in options if (part := h.part(agent)))
-    return requirement(lines, book.part(options[0].instrument.underlying, agent)).uncovered
 
 
 def _is_on(holding: Holding, side: Side, dust: Decimal) -> bool:

@@ -9,6 +9,7 @@ from brokers.protocol import Side, Terms, TimeInForce
 from guardrails_site.audit import chain
 from guardrails_site.formats.amounts import ZERO
 from orders.book.book import Book
+from orders.book.cover import cover_in
 from orders.book.exits import Exit, Kind, nearest_first, stop_limit_for, trim, wished_for
 from orders.book.holding import Holding
 from orders.book.states import State
@@ -51,7 +52,11 @@ class Wishes:
             own = self.holding.exits_of(order.agent_id)
             left = wished_for(own) - filled
             self._count_fill(order, filled)
-            if own and order.closes and (cover := self.book.cover_in(self.holding, order.agent_id)):
+            if (
+                own
+                and order.closes
+                and (cover := cover_in(self.book, self.holding, order.agent_id))
+            ):
                 # A close sells what covers nothing, so the exits must not pass on to the rest.
                 trim(own, max(self.holding.part(order.agent_id) - cover, left, ZERO))
         if order.exit_kind:

@@ -13,6 +13,7 @@ from brokers.protocol import Broker, OrderType, Side
 from guardrails_site import clock
 from guardrails_site.errors import Refused
 from guardrails_site.formats.amounts import ZERO, plain
+from orders.book.cover import series_of, wingless
 from orders.book.holding import Holding
 from orders.book.owner import Owner
 from orders.book.records import GuardWork
@@ -109,8 +110,8 @@ def _send_closes(
         answer = send(account, owner, intent, Route.CLOSE)
         if answer.order is None and intent.legs and answer.verdict.effect is Effect.OPEN:
             # The wing also protects other shorts. Those without a wing of their own go first.
-            wingless = sql.snapshot(account).book.wingless(quoted.holding, agent)
-            alone = size - wing_size or min(max(wingless, ZERO) or size, size)
+            unpaired = wingless(sql.snapshot(account).book, quoted.holding, agent)
+            alone = size - wing_size or min(max(unpaired, ZERO) or size, size)
             intent = closing_intent(quoted, broker, alone, ZERO, work.attempts)
             answer = send(account, owner, intent, Route.CLOSE)
         answers.append(answer)
@@ -171,7 +172,7 @@ def _to_close(
     if not any(wing_size for _, wing_size in found.values()):
         return found
     # An owner whose wing is another contract has its turn once these have gone.
-    longs = book.series_of(quoted.holding)
+    longs = series_of(book, quoted.holding)
     return {a: n for a, n in found.items() if n[1] or not any(h.part(a) > 0 for h in longs)}
 
 

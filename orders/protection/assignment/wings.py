@@ -11,6 +11,7 @@ from brokers.protocol import Broker
 from guardrails_site import clock
 from guardrails_site.errors import Refused
 from orders.book.book import Book
+from orders.book.cover import lent_in
 from orders.book.records import GuardWork
 from orders.ledger import sql
 from orders.ledger.incidents import open_incident
@@ -39,7 +40,7 @@ def sell_wings(account: Account, broker: Broker, prices: OptionPrices) -> set[st
         if not (work.wing and book.position(symbol) >= 0 and (left := _wing_left(book, work))):
             continue
         wing, quote = book.holdings[work.wing], prices.quotes.get(work.wing)
-        option, lent = wing.instrument, {agent: book.lent_in(wing, agent) for agent in left}
+        option, lent = wing.instrument, {agent: lent_in(book, wing, agent) for agent in left}
         sound = flaw_in(quote, option, clock.now()) is None
         if quote and sound and not quote.bid:
             # Nobody will buy it, and it can lose no more.

@@ -13,6 +13,7 @@ from brokers.market.instruments import Instrument
 from brokers.protocol import Broker, Side
 from guardrails_site.formats.amounts import ZERO, floor_to
 from orders.book.book import Book
+from orders.book.cover import cover_in, lent_in
 from orders.book.exits import Exit, Keeping, Kind, wished_for
 from orders.book.holding import Holding
 from orders.book.states import State
@@ -102,13 +103,13 @@ class Part:
         """What its short options lean on and its exits were never for, so none may take it."""
         if not self.exits:
             return ZERO
-        cover = self.ledger.book.cover_in(self.holding, self.agent)
+        cover = cover_in(self.ledger.book, self.holding, self.agent)
         return max(min(cover, self.size - wished_for(self.exits)), ZERO)
 
     @cached_property
     def lent(self) -> Decimal:
         """What covers another owner's short calls, so that the gate would refuse to sell it."""
-        return self.ledger.book.lent_in(self.holding, self.agent)
+        return lent_in(self.ledger.book, self.holding, self.agent)
 
     @cached_property
     def keeping(self) -> Keeping:

@@ -79,6 +79,18 @@ def test_shares_in_the_account_free_a_call(open_gate, shares, sold):
     assert resting(gate) == [f"sell {sold} limit 1"]
 
 
+@pytest.mark.parametrize(
+    "short", ["AAPL270115C00220000", "AAPL261218P00190000", "MSFT261218C00420000"]
+)
+def test_a_short_that_the_calls_do_not_cover_holds_none_back(open_gate, short):
+    state = STATE | {"quotes": {short: 2, LONG: 1}}
+    gate = open_gate(**state, positions={LONG: 3, short: {"size": -1, "own": False}})
+
+    flatten(gate, agent=gate.agent)
+
+    assert resting(gate) == ["sell 3 limit 1"]
+
+
 def test_the_accounts_flatten_buys_the_short_back_and_then_sells_every_call(gate):
     by_hand(gate, sell(1, SHORT, 2))
 
