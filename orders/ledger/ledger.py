@@ -166,11 +166,12 @@ class Ledger:
             self.follow_wishes(order, Before(order.terms))
 
     def update(self, order: Order, *, actor: str = chain.SERVER, **changes: Any) -> None:
-        """Change an order that was read under this lock. `sent_by` sets its own `actor`."""
-        if "sent_by" in changes:
-            changes["actor"] = changes.pop("sent_by")
+        self.change(order, changes, actor=actor)
+
+    def change(self, order: Order, changes: dict[str, Any], *, actor: str = chain.SERVER) -> None:
+        """Any columns of an order that was read under this lock."""
         if "note" in changes:
-            changes["note"] = changes["note"][:500]
+            changes = changes | {"note": changes["note"][:500]}
         changes = {name: new for name, new in changes.items() if getattr(order, name) != new}
         if not changes:
             return

@@ -31,11 +31,11 @@ def exchange_owners(ledger: Ledger, mistaken: Order, named: Order) -> None:
     owner, note = mistaken.owner, f"It only fitted the authorization that {named.id} has used."
     authorization = {name: getattr(mistaken, name) for name in (*_BY_HAND, *_AS_JUDGED)}
     terms = named.terms.model_copy(update={"stop_loss": mistaken.terms.stop_loss})
-    sender = mistaken.actor
-    ledger.update(mistaken, **_BY_HAND, sent_by=named.actor, fitted_to=None, note=note)
+    sender, by_hand = mistaken.actor, _BY_HAND | {"actor": named.actor}
+    ledger.change(mistaken, by_hand | {"fitted_to": None, "note": note})
     for its_exit in ledger.live_orders(parent=mistaken, route=Route.BRACKET):
-        ledger.update(its_exit, **_BY_HAND, sent_by=named.actor, parent_id=None, linked=False)
-    ledger.update(named, **authorization, sent_by=sender, terms=terms)
+        ledger.change(its_exit, by_hand | {"parent_id": None, "linked": False})
+    ledger.change(named, authorization | {"actor": sender, "terms": terms})
     for leg in terms.legs:
         holding = ledger.book.holding(leg.instrument)
         holding.exits = [wish for wish in holding.exits if wish.id != mistaken.id]
