@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from math import inf
 from time import sleep as sleep
 
-from brokers.connection.context import holding
 from brokers.connection.windows import request_window
 from brokers.errors import Throttled
 from brokers.models import Account, RequestWindow
 from guardrails_site import clock
+from guardrails_site.context import set_to
 from guardrails_site.storage.locks import forbid_under_lock
 from guardrails_site.turnstile import step_aside
 
@@ -55,14 +55,14 @@ class Limit:
 @contextmanager
 def urgently(urgent: bool = True) -> Iterator[None]:
     """Every request made inside serves a close or a cancel, and may use the reserve."""
-    with holding(_urgent, urgent or _urgent.get()):
+    with set_to(_urgent, urgent or _urgent.get()):
         yield
 
 
 @contextmanager
 def browsing(whose: str = _AGENTS) -> Iterator[None]:
     """Every request made inside only informs an agent, and gives way to all others."""
-    with holding(_browsing, _browsing.get() or whose), holding(_urgent, False):
+    with set_to(_browsing, _browsing.get() or whose), set_to(_urgent, False):
         yield
 
 
@@ -70,7 +70,7 @@ def browsing(whose: str = _AGENTS) -> Iterator[None]:
 def paced() -> Iterator[None]:
     """For a long run of requests, which calls `wait_for_room` between its steps."""
     drawn_on: set[Limit] = set()
-    with holding(_drawn_on, drawn_on):
+    with set_to(_drawn_on, drawn_on):
         yield
 
 

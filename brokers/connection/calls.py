@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from urllib.parse import quote_plus
 
-from brokers.connection.context import holding
 from brokers.connection.credentials import Credentials
 from brokers.connection.recording import RecordedCall, being_recorded
 from guardrails_site import clock
+from guardrails_site.context import set_to
 from guardrails_site.formats.values import Value
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ _collected: ContextVar[list[WireCall] | None] = ContextVar("collected", default=
 @contextmanager
 def collecting_calls() -> Iterator[list[WireCall]]:
     calls: list[WireCall] = []
-    with holding(_collected, calls):
+    with set_to(_collected, calls):
         yield calls
 
 

@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 
 from pydantic import AwareDatetime, BaseModel, Field
 
-from brokers.connection.context import holding
 from brokers.errors import BrokerError, BrokerUnavailable, LoginExpired, WrongMode
 from brokers.models import Account, StoredLogin
 from guardrails_site import clock
+from guardrails_site.context import set_to
 from guardrails_site.errors import Refused
 from guardrails_site.formats.ids import new_id
 from guardrails_site.formats.values import Value
@@ -57,7 +57,7 @@ class Login(BaseModel):
 
 def refresh_forbidden() -> AbstractContextManager[None]:
     """A refresh can use up a token that another copy of the installation depends on."""
-    return holding(_may_refresh, False)
+    return set_to(_may_refresh, False)
 
 
 def may_refresh() -> bool:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import simplejson
 from pydantic import AwareDatetime
 
-from brokers.connection.context import holding
+from guardrails_site.context import set_to
 from guardrails_site.formats.values import Value
 
 # A field that says whose account it is, in any venue's spelling.
@@ -43,7 +43,7 @@ _calls: ContextVar[list[RecordedCall] | None] = ContextVar("recorded", default=N
 @contextmanager
 def recording() -> Iterator[list[RecordedCall]]:
     calls: list[RecordedCall] = []
-    with holding(_calls, calls):
+    with set_to(_calls, calls):
         yield calls
 
 

@@ -5,6 +5,7 @@ import re
 
 from django.db.models import Q
 
+from brokers.market.instruments import MONTH_CODES
 from brokers.models import Account
 from guardrails_site.access.models import Agent
 from orders.models import Order
@@ -25,7 +26,7 @@ def decisions_matching(text: str) -> Q:
     """By symbol or underlying, by their own id or an order's, or by the id that the agent sent."""
     name = text.upper()
     # A pair, an option or a future on it. The cheap test goes first.
-    shapes = rf"^{re.escape(name)}(/|[0-9]{{6,7}}[CP][0-9]{{8}}$|[FGHJKMNQUVXZ][0-9]{{2}}$)"
+    shapes = rf"^{re.escape(name)}(/|[0-9]{{6,7}}[CP][0-9]{{8}}$|[{MONTH_CODES}][0-9]{{2}}$)"
     derived = Q(symbol__startswith=name) & Q(symbol__regex=shapes)
     found = Q(pk=text) | Q(symbol=name) | derived
     if orders := orders_with_id(text):

@@ -7,7 +7,7 @@ Held = TypeVar("Held")
 
 
 @contextmanager
-def holding(variable: ContextVar[Held], value: Held) -> Iterator[None]:
+def set_to(variable: ContextVar[Held], value: Held) -> Iterator[None]:
     """The variable has the value inside, and afterwards what it had before."""
     before = variable.set(value)
     try:
